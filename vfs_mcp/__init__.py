@@ -1,0 +1,1 @@
+"""An MCP file server for AI agents."""

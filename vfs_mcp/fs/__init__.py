@@ -1,0 +1,1 @@
+"""The filesystem seam: path grammar, path rules, `Backend` and `RootedFileSystem`."""

@@ -1,0 +1,67 @@
+"""Every limit, with its reason. docs/configuration.md lists those that users meet."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Requests and replies
+REQUEST_BYTES = 64 * MIB  # a request is parsed in memory, at several times its size
+BATCH_ITEMS = 1_000  # more results than this cannot fit a reply
+DEFAULT_OUTPUT = 32_000  # characters; under the reply caps of Claude Code (50,000) and Gemini CLI (40,000)
+MIN_OUTPUT = 500  # room for one short item, a cursor and a hint
+MEDIA_BYTES = 3 * MIB  # 4 MiB in base64, under the 5 MB that model APIs take for an image
+MEDIA_PIXELS = 8_000  # a side; model APIs refuse more, and a refused image breaks the conversation
+LINKS_PER_REPLY = 50  # resources/list has the rest
+PAGE_SECONDS = 20.0  # a listing or search answers with a cursor before clients time out, commonly at 60 s
+CALL_THREADS = 64  # calls that run at once; a guess
+
+# Paths
+PATH_BYTES = 4_096  # Linux's PATH_MAX
+PATH_LEVELS = 256  # a walk holds one descriptor a level
+LINK_HOPS = 40  # Linux's own bound on links in one path
+
+# Reading and searching
+WHOLE_READ_BYTES = 1 * MIB  # up to here a read fetches the whole file, and so knows its hash and line count
+SNIFF_BYTES = 8 * KIB  # a NUL in here makes a file binary, as it does for git
+GUESS_BYTES = 8 * MIB  # how far a read or search looks for proof that a file with stray bytes is UTF-8
+CHUNK_BYTES = 4 * MIB  # one step of a streamed read: few requests to a bucket, and flat memory
+LINE_WINDOW = 500  # characters of a long line that search shows
+CONTEXT_LINES = 100  # past this, reading the file is cheaper
+REGEX_PROGRAM = 2_000  # RE2 instructions beyond the pattern's length; at worst, match time grows with them
+GLOB_CHARS = 4_096  # no longer than a path
+GLOB_ALTERNATIVES = 1_000  # {a,b} groups multiply
+IGNORE_FILE_BYTES = 1 * MIB  # a bigger .gitignore is not a list of rules
+CACHE_BYTES = 256 * MIB  # searched text kept in memory
+CACHED_ENTRIES = 200_000  # folder entries kept in memory, at about 300 bytes each
+
+# Changes
+EDIT_BYTES = 64 * MIB  # an edit holds the file in memory several times over
+REPLACE_FILES = 10_000  # a folder-wide replace holds every changed file until it commits
+REPLACE_BYTES = 256 * MIB
+LOCK_SECONDS = 120.0  # how long a change waits for another process's change
+RACE_SECONDS = 20.0  # how long a change that keeps losing races is planned again
+HISTORY_BYTES = 1024 * MIB
+HISTORY_CHANGES = 100_000  # keeps the pass that drops old changes to seconds
+MOVE_HASH_BYTES = 256 * MIB  # hashed to recognise moved and copied files later; past it, size alone does
+
+# Documents
+DOCUMENT_BYTES = 64 * MIB  # parsed in memory
+DOCUMENT_UNPACKED_BYTES = 256 * MIB  # a small zip can unpack to gigabytes
+DOCUMENT_SECONDS = 20.0
+
+# Resources
+RESOURCE_BYTES = 16 * MIB  # sent whole, in one message
+RESOURCE_PAGE = 100
+SUBSCRIPTIONS = 1_000  # watched files, across all clients
+WATCH_SECONDS = 1.0  # between looks at watched files
+WATCH_REMOTE_FILES = 10  # watched files looked at each time in a remote store, where each look is a paid request
+
+# Remote stores
+START_SECONDS = 6.0  # reaching the root, so that a dead endpoint ends start-up within 10 s
+STORE_ATTEMPTS = 5  # one request, through throttling, 5xx and dropped connections
+STORE_SECONDS = 20.0  # no new attempt starts after this long
+STORE_CONNECTIONS = 32
+
+
+def in_words(size: int) -> str:
+    """A size in bytes, as messages write it."""
+    return f"{size / MIB:,.1f} MiB".replace(".0 ", " ") if size >= MIB else f"{size:,} bytes"

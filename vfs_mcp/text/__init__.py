@@ -1,0 +1,1 @@
+"""Encodings, lines, patterns, edits, diffs and documents. Nothing here touches a store."""
