@@ -1,0 +1,5 @@
+"""A folder on disk."""
+
+from .backend import LocalBackend
+
+__all__ = ["LocalBackend"]

@@ -1,0 +1,85 @@
+"""The fast walk of a disk: no `stat` for a plain listing, and listings kept for as long as their folder is unchanged."""
+
+import os
+from collections.abc import Hashable, Iterator, Sequence
+
+from vfs_mcp import limits
+from vfs_mcp.fs.backend import Backend, Scan
+from vfs_mcp.fs.entry import Entry, Kind, order
+
+from .descent import LIST_FOLDER, Descent
+from .status import Version, entry_of, read_file, settled_version, version_of
+
+
+class Listings:
+    """Names and kinds by folder. When it is full, new folders are not admitted: evicting would hit nothing in a walk."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, tuple[Version, list[Entry]]] = {}
+        self._size = 0  # threads may miscount by a little, which only moves the bound
+
+    def keep(self, folder: str, version: Version | None, entries: list[Entry]) -> None:
+        if old := self.held.pop(folder, None):
+            self._size -= len(old[1]) + 1
+        if version and self._size + len(entries) < limits.CACHED_ENTRIES:
+            self.held[folder] = version, entries
+            self._size += len(entries) + 1
+
+
+class LocalScan(Scan):
+    """A `stat` by whole path may pass through a link, so it only ever confirms what a safe descent read before."""
+
+    def __init__(self, backend: Backend, root: int, listings: Listings) -> None:
+        super().__init__(backend)
+        self._root = root
+        self._descent = Descent(root)
+        self._listings = listings
+
+    def listing(self, folder: str) -> list[Entry]:
+        held = self._listings.held.get(folder)
+        if held and held[0] == self._version(folder or "."):
+            return held[1]
+        parent, name = self._descent.at(folder)
+        descriptor = os.open(name, LIST_FOLDER, dir_fd=parent)
+        try:
+            version = settled_version(os.fstat(descriptor))
+            prefix = folder + "/" if folder else ""
+            with os.scandir(descriptor) as children:
+                entries = [Entry(prefix + child.name, _kind(child)) for child in children]
+        finally:
+            os.close(descriptor)
+        entries.sort(key=order)
+        self._listings.keep(folder, version, entries)
+        return entries
+
+    def describe(self, entry: Entry) -> Entry:
+        folder, name = self._descent.at(entry.path)
+        return entry_of(entry.path, os.stat(name, dir_fd=folder, follow_symlinks=False))
+
+    def versions(self, entries: Sequence[Entry]) -> list[Hashable | None]:
+        return [self._version(entry.path) for entry in entries]
+
+    def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
+        for entry in entries:
+            try:
+                folder, name = self._descent.at(entry.path)
+                data, status = read_file(folder, name, entry.path, 0, limit)
+            except OSError as error:
+                yield error
+            else:
+                yield data, settled_version(status)
+
+    def close(self) -> None:
+        self._descent.close()
+
+    def _version(self, path: str) -> Version | None:
+        try:
+            return version_of(os.stat(path, dir_fd=self._root, follow_symlinks=False))
+        except OSError:
+            return None
+
+
+def _kind(child: os.DirEntry[str]) -> Kind:
+    if child.is_file(follow_symlinks=False):
+        return "file"
+    return "directory" if child.is_dir(follow_symlinks=False) else "link" if child.is_symlink() else "other"

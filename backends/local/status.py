@@ -1,0 +1,82 @@
+"""From `stat` to entries and versions, and reading a file safely."""
+
+import errno
+import os
+import stat
+import time
+
+from vfs_mcp.fs.backend import changed_meanwhile
+from vfs_mcp.fs.entry import Entry, Kind
+from vfs_mcp.fs.faults import not_a_file
+
+from .descent import BINARY, NOFOLLOW, is_link
+
+# Without O_NONBLOCK, opening a FIFO that was swapped in would wait for a writer for ever.
+READ_FILE = os.O_RDONLY | NOFOLLOW | BINARY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}
+_SECOND = 10**9
+
+Version = tuple[int, int, int, int]
+
+
+def version_of(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def settled_version(status: os.stat_result) -> Version | None:
+    """None while another write could still get the same timestamps: one kernel tick, or 2 s on FAT and the like."""
+    changed = status.st_ctime_ns
+    grain = _SECOND // 20 if changed % _SECOND else 3 * _SECOND
+    return version_of(status) if time.time_ns() - changed > grain else None
+
+
+def entry_of(path: str, status: os.stat_result) -> Entry:
+    kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+    return Entry(
+        path,
+        "link" if kind != "file" and is_link(status) else kind,
+        status.st_size,
+        version_of(status),
+        status.st_mtime,
+        status.st_atime,
+        status.st_ctime,
+        getattr(status, "st_birthtime", None),
+        stat.S_IMODE(status.st_mode),
+        status.st_uid,
+        status.st_gid,
+    )
+
+
+def expect(folder: int | None, name: str, path: str, entry: Entry | None) -> None:
+    """Raise unless the name still holds this version. Not ctime: it moves when another hard link goes."""
+    try:
+        found = version_of(os.stat(name, dir_fd=folder, follow_symlinks=False))[:3]
+    except FileNotFoundError:
+        found = None
+    if found != (entry.version[:3] if entry and isinstance(entry.version, tuple) else None):
+        raise changed_meanwhile(path)
+
+
+def require_file(path: str, status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        if is_link(status):
+            raise OSError(errno.ELOOP, path)
+        raise IsADirectoryError(path) if stat.S_ISDIR(status.st_mode) else not_a_file(path, "other")
+
+
+def read_file(folder: int | None, name: str, path: str, start: int, end: int | None) -> tuple[bytes, os.stat_result]:
+    file = os.open(name, READ_FILE, dir_fd=folder)
+    try:
+        status = os.fstat(file)
+        require_file(path, status)
+        wanted = (status.st_size if end is None or end > status.st_size else end) - start
+        if wanted <= 0:
+            return b"", status
+        if start:
+            os.lseek(file, start, os.SEEK_SET)
+        data = os.read(file, wanted)
+        while len(data) < wanted and (more := os.read(file, wanted - len(data))):
+            data += more
+        return data, status
+    finally:
+        os.close(file)

@@ -1,0 +1,243 @@
+"""What a store must supply. Recursion, globs, search, edits and history are written once, above this seam."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from fsspec import AbstractFileSystem
+
+from .. import limits
+from ..errors import LostRace, Unsupported
+from ..metadata import BackendMetadata
+from .entry import Entry, fsspec_info, order
+from .paths import join, show
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a backend can honour. Tools that need what it lacks are not offered."""
+
+    writable: bool = True
+    links: bool = False  # resolve, readlink, symlink
+    modes: bool = False  # chmod
+    owners: bool = False  # chown
+    folder_moves: bool = False  # move_entry takes a whole folder
+    implicit_folders: bool = False  # a folder exists while anything lies beneath it; make_folder keeps an empty one
+    content_versions: bool = False  # versions are strings that follow the content, as ETags do
+    ephemeral: bool = False  # the store dies with the process, so its lock and history stay in memory
+
+
+class Backend(AbstractFileSystem):
+    """A store, seen from its root. It is built as `Backend(url, **storage_options)`, which fails if the root is not there.
+
+    Paths arrive checked: relative, joined by "/", with no "." or "..", and "" for the root. They are literal, and no
+    operation but `resolve` follows a link. Raise the built-in `OSError`s, `LostRace` for a failed precondition and
+    `Unavailable` when the store does not answer. Methods are called from many threads.
+    """
+
+    cachable = False
+
+    capabilities: Capabilities = Capabilities()
+    metadata: BackendMetadata
+    identity: str  # the same for the same store and root in every process: it keys the lock and the history
+    title: str = "a file store"  # tells the model what the root is; no host path, no secret
+    spellings: tuple[str, ...] = ()  # absolute paths and URLs that name the root
+    host_folder: Path | None = None  # the root, where it is a folder on this machine
+
+    def __init__(self, url: str = "") -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.identity = url
+
+    # Every backend supplies these; a read-only one, the first three.
+
+    def entry(self, path: str) -> Entry:
+        """Describe one name, or raise FileNotFoundError."""
+        raise NotImplementedError
+
+    def entries(self, path: str) -> list[Entry]:
+        """A folder's children, in any order."""
+        raise NotImplementedError
+
+    def read(self, path: str, start: int = 0, end: int | None = None) -> tuple[bytes, Entry]:
+        """`data[start:end]`, and the entry of the very version that was read. Neither bound is negative."""
+        raise NotImplementedError
+
+    def write(
+        self, path: str, chunks: Iterable[bytes], *, replaces: Entry | None, attributes: Mapping[str, Any], tag: str
+    ) -> None:
+        """Put a whole file in an existing folder, or nothing if `chunks` raises.
+
+        The path must still hold the version `replaces`, or nothing if that is None. The file keeps the attributes of
+        the one it replaces, unless `attributes` has others. Name temporary files with `temp_name(tag)`.
+        """
+        raise _lacks("write")
+
+    def remove_file(self, entry: Entry) -> None:
+        """Remove anything but a folder, if it is still this version."""
+        raise _lacks("remove files")
+
+    def make_folder(self, path: str) -> None:
+        """Make one folder in an existing one."""
+        raise _lacks("make folders")
+
+    def remove_folder(self, path: str) -> None:
+        """Remove one empty folder."""
+        raise _lacks("remove folders")
+
+    # By capability.
+
+    def resolve(self, path: str, follow: bool) -> str:
+        """The path with its links followed (the last name's only if `follow`). It need not exist."""
+        return path
+
+    def readlink(self, path: str) -> str:
+        raise _lacks("hold links")
+
+    def symlink(self, path: str, target: str, *, replaces: Entry | None, tag: str) -> None:
+        raise _lacks("hold links")
+
+    def chmod(self, path: str, mode: int) -> None:
+        raise _lacks("set modes")
+
+    def chown(self, path: str, uid: int, gid: int) -> None:
+        raise _lacks("set owners")
+
+    def folder(self, path: str) -> Entry:
+        """Like `entry`, but where a file and a folder share the name, the folder."""
+        return self.entry(path)
+
+    # These have plain defaults. Override them where the store has a better way.
+
+    def attributes(self, entry: Entry) -> dict[str, Any]:
+        """What a file has beside its bytes, as JSON values. Undo hands them back to `write`."""
+        known = {"mode": entry.mode, "uid": entry.uid, "gid": entry.gid}
+        return {key: value for key, value in known.items() if value is not None}
+
+    def chunks(self, entry: Entry, end: int | None = None) -> Iterator[bytes]:
+        """This version of a file, up to `end`, a piece at a time."""
+        end = (entry.size or 0) if end is None else end
+        for start in range(0, end, limits.CHUNK_BYTES):
+            data, now = self.read(entry.path, start, min(start + limits.CHUNK_BYTES, end))
+            if now.version != entry.version:
+                raise changed_meanwhile(entry.path)
+            yield data
+
+    def copy_file(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> None:
+        attributes = {} if source.mode is None else {"mode": source.mode & 0o777}
+        self.write(path, self.chunks(source), replaces=replaces, attributes=attributes, tag=tag)
+
+    def move_entry(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> None:
+        """Rename. The source goes only once the destination is whole."""
+        self.copy_file(source, path, replaces=replaces, tag=tag)
+        self.remove_file(source)
+
+    def remove_files(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.remove_file(entry)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """A lazy, ordered `map`. A remote store runs several at once, and lets them end before it raises."""
+        return map(function, items)
+
+    def scan(self, deep: bool) -> "Scan":
+        """Begin one walk; `deep` is false if it will list a single folder."""
+        return Scan(self)
+
+    def tidy(self, paths: Sequence[str], tag: str) -> None:
+        """After a kill, clear up what writes to these paths under this tag left behind."""
+
+    def lock_descriptor(self) -> int | None:
+        """A new descriptor for `flock` that every server of this root on this machine would also open."""
+        return None
+
+    def diagnose(self, may_write: bool) -> dict[str, str]:
+        """Findings for `vfs-mcp check`."""
+        return {}
+
+    def close(self) -> None:
+        """Release connections and descriptors."""
+
+    # The fsspec face, for reading.
+
+    def info(self, path: str, **kwargs: Any) -> dict[str, Any]:
+        return fsspec_info(self.entry(path))
+
+    def ls(self, path: str, detail: bool = True, **kwargs: Any) -> list[Any]:
+        return [fsspec_info(entry) if detail else entry.path for entry in sorted(self.entries(path), key=order)]
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        if (start or 0) < 0 or (end or 0) < 0:
+            start, end, _ = slice(start, end).indices(self.entry(path).size or 0)
+        return self.read(path, start or 0, end)[0]
+
+
+class Scan:
+    """One walk, on one thread, that visits folders in path order. A backend subclasses it to share work between steps."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._last: tuple[str, list[Entry]] | None = None
+
+    def listing(self, folder: str) -> list[Entry]:
+        """A folder's children in path order. They may hold no more than a path and a kind: see `describe`."""
+        return sorted(self.backend.entries(folder), key=order)
+
+    def children(self, folder: str, after: bytes = b"") -> Iterable[Entry]:
+        """`listing`, which may leave out what lies wholly before the position `after`."""
+        entries = self._listing(folder)
+        return entries[max(bisect_left(entries, after, key=order) - 1, 0) :] if after else entries
+
+    def find(self, folder: str, name: str) -> Entry | None:
+        """One file of a folder whose `children` are asked for next."""
+        path = join(folder, name)
+        for entry in self._listing(folder):
+            if entry.path == path and entry.kind == "file":
+                return entry
+        return None
+
+    def describe(self, entry: Entry) -> Entry:
+        """The whole entry for one that `children` gave."""
+        return entry
+
+    def versions(self, entries: Sequence[Entry]) -> list[Hashable | None]:
+        """Each file's version as of this walk."""
+        return [entry.version for entry in entries]
+
+    def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
+        """For each file its first `limit` bytes and their version (None if they must not be cached), or why not."""
+
+        def read(entry: Entry) -> tuple[bytes, Hashable | None] | OSError:
+            try:
+                data, now = self.backend.read(entry.path, 0, limit)
+            except OSError as error:
+                return error
+            return data, now.version
+
+        return self.backend.each(read, entries)
+
+    def close(self) -> None:
+        """Release what the walk held."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _listing(self, folder: str) -> list[Entry]:
+        if self._last is None or self._last[0] != folder:
+            self._last = folder, self.listing(folder)
+        return self._last[1]
+
+
+def changed_meanwhile(path: str) -> LostRace:
+    return LostRace(f"'{show(path)}' was changed by another program during this call. Read it again, then retry.")
+
+
+def _lacks(ability: str) -> Unsupported:
+    return Unsupported(f"This store cannot {ability}.")

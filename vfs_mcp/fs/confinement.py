@@ -1,0 +1,196 @@
+"""What `RootedFileSystem` adds to fsspec: the checked operations that handlers call."""
+
+import errno
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from .. import limits
+from ..errors import NotFound, Unavailable, Unsupported, VfsError
+from . import paths
+from .backend import Backend, Capabilities, Scan
+from .entry import Entry
+from .faults import not_a_file, not_found, suggestion, translate
+from .rules import PathRules
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Place(NamedTuple):
+    """A path that passed the rules: where it leads, and how the caller spelled it."""
+
+    path: str
+    spelled: str
+    slash: bool = False  # it ended in one, which picks the folder where a file has the same name
+
+
+class Confinement:
+    """Methods that take `given` check what a caller wrote; those that take a `Place`, `Entry` or `path` rely on that."""
+
+    backend: Backend
+    rules: PathRules
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.backend.capabilities
+
+    def parse(self, given: str) -> str:
+        return paths.parse(given, self.backend.spellings, self._names_in)
+
+    def label(self, given: str) -> str:
+        """How a reply names what the caller wrote: as written, but for host paths and Windows' separators."""
+        if "\\" in given or paths.is_absolute(given):
+            with suppress(VfsError):
+                return paths.show(self.parse(given))
+        return paths.show(given)[: limits.PATH_BYTES]
+
+    def locate(self, given: str, *, follow: bool = True, change: bool = False) -> Place:
+        """Parse a path, follow its links, and apply the rules to both of its names."""
+        spelled = self.parse(given)
+        self.rules.check(spelled, change=change)
+        try:
+            path = self.backend.resolve(spelled, follow)
+        except OSError as error:
+            raise translate(error, spelled) from None
+        if path != spelled:
+            self.rules.check(path, change=change, name=spelled)
+        return Place(path, spelled, given.endswith("/"))
+
+    def probe(self, path: str, folder: bool = False) -> Entry | None:
+        """What is there, if anything. A link is not followed."""
+        try:
+            return self.backend.folder(path) if folder else self.backend.entry(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise translate(error, path) from None
+
+    def look(self, place: Place) -> Entry | None:
+        entry = self.probe(place.path, place.slash)
+        if entry and entry.kind == "directory":
+            self.rules.check(place.spelled, folder=True)
+            self.rules.check(place.path, folder=True, name=place.spelled)
+        return entry
+
+    def require(self, place: Place) -> Entry:
+        if entry := self.look(place):
+            return entry
+        raise self.miss(place.spelled)
+
+    def fetch(self, given: str, end: int | None) -> tuple[bytes, Entry]:
+        """A file's first bytes. Backends follow no link, so only a path that holds one is resolved."""
+        spelled = self.parse(given)
+        self.rules.check(spelled)
+        try:
+            return self.backend.read(spelled, 0, end)
+        except OSError as error:
+            if isinstance(error, VfsError) or not (error.errno == errno.ELOOP or isinstance(error, NotADirectoryError)):
+                raise self._read_fault(error, spelled) from None
+        return self.read(self.locate(given), end)
+
+    def read(self, place: Place, end: int | None) -> tuple[bytes, Entry]:
+        try:
+            return self.backend.read(place.path, 0, end)
+        except OSError as error:
+            raise self._read_fault(error, place.spelled) from None
+
+    def peek(self, place: Place, end: int) -> tuple[bytes, Entry] | None:
+        """Like `read`, for a file that may well not exist."""
+        try:
+            return self.backend.read(place.path, 0, end)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise translate(error, place.spelled) from None
+
+    def read_range(self, path: str, start: int, end: int | None) -> bytes:
+        try:
+            return self.backend.read(path, start, end)[0]
+        except OSError as error:
+            raise translate(error, path) from None
+
+    def chunks(self, entry: Entry, end: int | None = None) -> Iterator[bytes]:
+        """One version of a file, streamed. It raises `LostRace` if the file changes meanwhile."""
+        if entry.kind != "file":
+            raise not_a_file(entry.path, entry.kind)
+        try:
+            yield from self.backend.chunks(entry, end)
+        except OSError as error:
+            raise translate(error, entry.path) from None
+
+    def link_target(self, entry: Entry) -> str:
+        try:
+            return self.backend.readlink(entry.path)
+        except OSError as error:
+            raise translate(error, entry.path) from None
+
+    def scan(self, deep: bool = True) -> Scan:
+        """A raw walk: whoever takes entries from it applies `rules` to them."""
+        return self.backend.scan(deep)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """`map`, side by side where the store gains by that."""
+        return self.backend.each(function, items)
+
+    def subtree(self, top: Entry) -> list[Entry]:
+        """An entry and all beneath it, parents first, for a change that must take the whole or nothing."""
+        found, at = [top], top.path
+        try:
+            with self.scan() as scan:
+                levels = [iter(scan.children(at))] if top.kind == "directory" else []
+                while levels:
+                    if (child := next(levels[-1], None)) is None:
+                        levels.pop()
+                        continue
+                    at = child.path
+                    self.rules.check(at, child.kind == "directory", name=top.path)
+                    if child.kind == "unnamable":
+                        raise Unsupported(f"No path can spell the key '{at}'. Rename it with the store's own tools.")
+                    found.append(scan.describe(child))
+                    if child.kind == "directory":
+                        levels.append(iter(scan.children(at)))
+        except OSError as error:
+            raise translate(error, at) from None
+        return found
+
+    def miss(self, path: str) -> NotFound:
+        """The error for a missing path, with the nearest name that does exist."""
+        with suppress(Unavailable):
+            missing = path
+            for folder in (*paths.ancestors(path), "")[:4]:
+                if names := self._names_in(folder):
+                    wanted = paths.name_of(missing)
+                    advice = None if wanted in names else suggestion(wanted, folder, names, path[len(missing) :])
+                    return not_found(path, advice) if advice else not_found(path)
+                missing = folder
+        return not_found(path)
+
+    def inside(self, host_path: Path) -> list[str]:
+        """The names that a file of this machine has in the root: as given, and with its links followed."""
+        root = self.backend.host_folder
+        names = {Path(os.path.realpath(host_path)), Path(os.path.realpath(host_path.parent), host_path.name)}
+        return [name.relative_to(root).as_posix() for name in names if root and name.is_relative_to(root)]
+
+    def _read_fault(self, error: OSError, spelled: str) -> VfsError:
+        missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+        return self.miss(spelled) if missing else translate(error, spelled)
+
+    def _names_in(self, folder: str) -> list[str]:
+        """The names that a listing shows; none if it is not a folder that may be listed."""
+        try:
+            path = self.backend.resolve(folder, True)
+            self.rules.check(folder, folder=True)
+            self.rules.check(path, folder=True)
+            with self.scan(deep=False) as scan:
+                return [
+                    paths.name_of(entry.path)
+                    for entry in scan.children(path)
+                    if entry.kind != "unnamable" and not self.rules.is_denied(entry.path, entry.kind == "directory")
+                ]
+        except Unavailable:
+            raise
+        except OSError:
+            return []

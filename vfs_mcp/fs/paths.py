@@ -1,0 +1,129 @@
+"""The one path grammar. A parsed path is relative, joined by "/", free of "." and "..", and "" for the root."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from urllib.parse import quote, unquote
+
+from .. import limits
+from ..errors import InvalidArgument, OutsideRoot, TooLarge
+
+URI_PREFIX = "vfs:///"
+TEMP_SUFFIX = ".vfs-tmp"
+
+_ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]*://")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def parse(given: str, spellings: Iterable[str] = (), names_in: Callable[[str], Iterable[str]] = lambda _: ()) -> str:
+    """Fold what a caller wrote. `names_in` lists a folder, to tell a name with a backslash from a Windows path."""
+    if "\0" in given:
+        raise InvalidArgument("A path cannot hold a NUL character. Remove it.")
+    try:
+        size = len(given.encode("utf-8", "surrogateescape"))
+    except UnicodeEncodeError:
+        raise InvalidArgument("This path is not valid Unicode. Spell it as list_files shows it.") from None
+    if size > limits.PATH_BYTES:
+        raise TooLarge(f"This path is {size:,} bytes; the limit is {limits.PATH_BYTES:,}. Use a shorter one.")
+    relative = given
+    if is_absolute(given) and not (given[0] == "\\" and _listed(given.partition("/")[0], names_in(""))):
+        relative = _beneath(given, spellings)
+    parts: list[str] = []
+    for piece in relative.split("/"):
+        if "\\" in piece and (name := _listed(piece, names_in("/".join(parts)))):
+            parts.append(name)
+            continue
+        for name in piece.split("\\"):
+            if name == "..":
+                if not parts:
+                    raise outside(given)
+                parts.pop()
+            elif name and name != ".":
+                parts.append(name)
+    if len(parts) > limits.PATH_LEVELS:
+        raise TooLarge(f"This path has {len(parts):,} levels; the limit is {limits.PATH_LEVELS}. Use a shallower one.")
+    return "/".join(parts)
+
+
+def is_absolute(given: str) -> bool:
+    return _ABSOLUTE.match(given) is not None
+
+
+def check_new(path: str) -> None:
+    """Refuse to create what could not be addressed afterwards."""
+    if _CONTROL.search(name_of(path)):
+        raise InvalidArgument(f"The name {show(name_of(path))!r} has a control character. Choose another.")
+    if path.endswith(TEMP_SUFFIX):
+        raise InvalidArgument(f"Names that end in {TEMP_SUFFIX} are kept for temporary files. Choose another.")
+    if len(path.encode("utf-8", "surrogateescape")) > limits.PATH_BYTES or path.count("/") >= limits.PATH_LEVELS:
+        raise TooLarge(f"A new path would pass {limits.PATH_BYTES:,} bytes or {limits.PATH_LEVELS} levels. Shorten it.")
+
+
+def outside(given: str) -> OutsideRoot:
+    return OutsideRoot(f"'{show(given)}' is outside the root. Use a path relative to the root; list_files shows them.")
+
+
+def show(path: str) -> str:
+    r"""A path as replies spell it: the root is ".", and a byte that is not UTF-8 is `\xe9`."""
+    if path.isascii():
+        return path or "."
+    try:
+        return path.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    except UnicodeEncodeError:
+        return path.encode("utf-8", "backslashreplace").decode()
+
+
+def to_uri(path: str) -> str:
+    return URI_PREFIX + quote(path, errors="surrogateescape")
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first, without the root."""
+    while path := parent_of(path):
+        yield path
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(folder + "/")
+
+
+def rebase(path: str, old: str, new: str) -> str:
+    """Where a path within the folder `old` lies if that folder is called `new`."""
+    return new if path == old else join(new, path[len(old) + 1 :] if old else path)
+
+
+def temp_name(tag: str) -> str:
+    """A fresh name for a temporary file. Walks hide it, and recovery finds it by the tag."""
+    return f".{tag}.{os.urandom(6).hex()}{TEMP_SUFFIX}"
+
+
+def is_temp(name: str, tag: str) -> bool:
+    return name.startswith(f".{tag}.") and name.endswith(TEMP_SUFFIX)
+
+
+def _listed(piece: str, names: Iterable[str]) -> str | None:
+    return next((name for name in names if piece in (name, show(name))), None)
+
+
+def _beneath(given: str, spellings: Iterable[str]) -> str:
+    """What follows the root in an absolute path or URL."""
+    text = unquote(given, errors="surrogateescape") if given.startswith((URI_PREFIX, "file://")) else given
+    if "\0" not in text:
+        folded = text.replace("\\", "/") + "/"
+        for spelling in (URI_PREFIX, *spellings):
+            prefix = spelling.replace("\\", "/").removesuffix("/") + "/"
+            if folded.startswith(prefix):
+                return text[len(prefix) :]
+    raise outside(given)

@@ -1,0 +1,215 @@
+"""Globs in gitignore's syntax, compiled to one RE2 set so that matching takes linear time."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import re2
+
+from . import limits
+from .errors import InvalidArgument
+
+_CLASSES = frozenset("alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split())  # noqa: SIM905
+_SLASH = ord("/")
+
+
+class _Malformed(ValueError):
+    pass
+
+
+class _Rule(NamedTuple):
+    regex: str
+    negated: bool
+    folders_only: bool
+
+
+class GlobSet:
+    """Ordered globs: the last one that matches decides, and `!` negates."""
+
+    def __init__(self, rules: list[_Rule], options: re2.Options, beneath: bool, errors: str) -> None:
+        options.log_errors = False
+        options.dot_nl = True
+        options.max_mem = 64 * limits.MIB
+        self._negated = [rule.negated for rule in rules]
+        self._errors = errors
+        self._set = re2.Set.FullMatchSet(options)
+        # A folder is matched with a NUL after its path, since no name holds one.
+        tail = r"(?:\x00|/.*)" if beneath else r"\x00"
+        try:
+            for rule in rules:
+                self._set.Add((rule.regex + tail + ("" if rule.folders_only else "?")).encode())
+            if rules:
+                self._set.Compile()
+        except re2.error:
+            raise InvalidArgument("These globs are too complex. Use fewer or shorter ones.") from None
+
+    @classmethod
+    def parse(cls, globs: Iterable[str], *, as_rules: bool = False) -> Self:
+        """Globs from a person or a model, with `{a,b}`. Path rules ignore case and cover all beneath a match."""
+        rules = []
+        for glob in globs:
+            try:
+                if len(glob) > limits.GLOB_CHARS:
+                    raise _Malformed(f"it is over {limits.GLOB_CHARS:,} characters")
+                rules += [_translate(_without_dot(one)) for one in _expand_braces(glob)]
+            except _Malformed as why:
+                raise InvalidArgument(
+                    f"The glob '{glob[:100]}' is not valid: {why}. Write it as in .gitignore, such as 'src/**/*.py'; "
+                    "a backslash makes the next character literal."
+                ) from None
+        options = re2.Options()
+        options.case_sensitive = not as_rules
+        return cls(rules, options, as_rules, "surrogatepass")
+
+    @classmethod
+    def from_gitignore(cls, text: bytes) -> Self:
+        """The rules of one file as git reads them: byte by byte, with no braces, and a bad line matches nothing."""
+        rules = []
+        for raw in text.removeprefix(b"\xef\xbb\xbf").decode("latin-1").split("\n"):
+            line = _without_trailing_spaces(raw.removesuffix("\r").partition("\0")[0])
+            if line and not line.startswith("#") and len(line) <= limits.GLOB_CHARS:
+                with suppress(_Malformed):
+                    rules.append(_translate(line))
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1
+        return cls(rules, options, False, "surrogateescape")
+
+    def __bool__(self) -> bool:
+        return bool(self._negated)
+
+    def decide(self, path: str, folder: bool) -> bool | None:
+        """True if the last glob that matches is plain, False if it is negated, None if none matches."""
+        if not self._negated:
+            return None
+        found = self._set.Match((path + "\0" if folder else path).encode("utf-8", self._errors))
+        return not self._negated[max(found)] if found else None
+
+
+def literal_glob(path: str) -> str:
+    """The anchored glob that matches this path alone."""
+    return "/" + "".join(c if c.isalnum() or c == "/" else "\\" + c for c in path)
+
+
+def _without_dot(glob: str) -> str:
+    """`./src` is how people anchor a path; to git it would match nothing."""
+    return glob[1:] if glob.startswith("./") else "!" + glob[2:] if glob.startswith("!./") else glob
+
+
+def _without_trailing_spaces(line: str) -> str:
+    bare = line.rstrip(" ")
+    escaped = (len(bare) - len(bare.rstrip("\\"))) % 2 == 1
+    return line[: len(bare) + 1] if escaped else bare
+
+
+def _expand_braces(glob: str) -> list[str]:
+    done, waiting = [], [glob]
+    while waiting:
+        text = waiting.pop()
+        if cuts := _first_group(text):
+            head, tail = text[: cuts[0]], text[cuts[-1] + 1 :]
+            waiting += [head + text[cuts[n - 1] + 1 : cuts[n]] + tail for n in range(len(cuts) - 1, 0, -1)]
+        else:
+            done.append(text)
+        if len(done) + len(waiting) > limits.GLOB_ALTERNATIVES:
+            raise _Malformed(f"its braces give over {limits.GLOB_ALTERNATIVES:,} alternatives")
+    return done
+
+
+def _first_group(text: str) -> list[int]:
+    """Where the first `{a,b}` to close has its braces and commas. Braces without a comma are literal."""
+    groups: list[list[int]] = []
+    escaped = False
+    for at, char in enumerate(text if "," in text else ""):
+        if escaped or char == "\\":
+            escaped = not escaped
+        elif char == "{":
+            groups.append([at])
+        elif char == "," and groups:
+            groups[-1].append(at)
+        elif char == "}" and groups and len(group := groups.pop()) > 1:
+            return [*group, at]
+    return []
+
+
+def _translate(glob: str) -> _Rule:
+    negated = glob.startswith("!")
+    glob = glob.removeprefix("!")
+    folders_only = glob.endswith("/")
+    glob = glob.removesuffix("/")
+    anchored = "/" in glob
+    glob = glob.removeprefix("/")
+    if not glob:
+        raise _Malformed("it is empty")
+    parts = [] if anchored else ["(?:.*/)?"]
+    at = 0
+    while at < len(glob):
+        char, start, at = glob[at], at, at + 1
+        if char == "*":
+            while glob[at : at + 1] == "*":
+                at += 1
+            whole_name = anchored and at - start > 1 and (start == 0 or glob[start - 1] == "/")
+            if whole_name and at == len(glob):
+                parts.append(r"[^\x00]+")
+            elif whole_name and glob[at] == "/":
+                parts.append("(?:.*/)?")
+                at += 1
+            else:
+                parts.append(r"[^/\x00]*")
+        elif char == "?":
+            parts.append(r"[^/\x00]")
+        elif char == "[":
+            regex, at = _bracket(glob, at)
+            parts.append(regex)
+        else:
+            char, at = _unescaped(glob, start)
+            parts.append(_code(ord(char)))
+    return _Rule("".join(parts), negated, folders_only)
+
+
+def _unescaped(glob: str, at: int) -> tuple[str, int]:
+    if glob[at] != "\\":
+        return glob[at], at + 1
+    if at + 1 == len(glob):
+        raise _Malformed("it ends in a backslash")
+    return glob[at + 1], at + 2
+
+
+def _bracket(glob: str, at: int) -> tuple[str, int]:
+    """One `[...]`, from just after its bracket, as git's wildmatch reads it. It never matches a slash."""
+    negated = glob[at : at + 1] in ("!", "^")
+    at += negated
+    first, previous = at, None
+    spans: list[tuple[int, int]] = []
+    while True:
+        if at >= len(glob):
+            raise _Malformed("a '[' is not closed")
+        if glob[at] == "]" and at > first:
+            break
+        close = glob.find("]", at + 2) if glob.startswith("[:", at) else -1
+        if close > at + 2 and glob[close - 1] == ":":
+            spans += _named_class(glob[at + 2 : close - 1])
+            previous, at = None, close + 1
+        elif glob[at] == "-" and previous is not None and glob[at + 1 : at + 2] not in ("", "]"):
+            last, at = _unescaped(glob, at + 1)
+            spans.append((previous, ord(last)))
+            previous = None
+        else:
+            char, at = _unescaped(glob, at)
+            previous = ord(char)
+            spans.append((previous, previous))
+    halves = [
+        half for low, high in spans for half in ((max(low, 1), min(high, _SLASH - 1)), (max(low, _SLASH + 1), high))
+    ]
+    inside = "".join(f"{_code(low)}-{_code(high)}" for low, high in halves if low <= high)
+    return (rf"[^{inside}/\x00]" if negated else f"[{inside}]" if inside else r"[^\s\S]"), at + 1
+
+
+def _named_class(name: str) -> list[tuple[int, int]]:
+    if name not in _CLASSES:
+        raise _Malformed(f"there is no class [:{name[:20]}:]")
+    members: list[bytes] = re2.findall(f"[[:{name}:]]".encode(), bytes(range(128)))  # type: ignore[no-untyped-call]
+    return [(member[0], member[0]) for member in members]
+
+
+def _code(point: int) -> str:
+    return f"\\x{{{point:x}}}"

@@ -1,0 +1,99 @@
+"""Every option, once. Flags, the config file and the Python API all fill these models."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from . import limits
+from .errors import InvalidArgument
+from .metadata import Model, Operation, OperatorMetadata
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _host_path(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()  # clients start servers without a shell
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for '{path.parts[0]}'") from None
+
+
+HostPath = Annotated[Path, AfterValidator(_host_path)]
+
+
+class RootSettings(Model):
+    """What `open_root` takes."""
+
+    storage_options: dict[str, Any] = Field({}, repr=False)
+    load: HostPath | None = None
+    deny: tuple[str, ...] = ()
+    deny_secrets: bool = False
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
+    history: HostPath | None = None
+    no_history: bool = False
+    history_size: int = Field(limits.HISTORY_BYTES, ge=1)
+
+
+class ServerSettings(Model):
+    """What `create_server` takes."""
+
+    read_only: bool = False
+    deny_operation: tuple[Operation, ...] = ()
+    tools: tuple[str, ...] | None = Field(None, min_length=1)
+    max_output: int = Field(limits.DEFAULT_OUTPUT, ge=limits.MIN_OUTPUT)
+    no_links: bool = False
+    audit_log: HostPath | None = None
+    thread_dir: str = "thread"
+    commands: HostPath | None = None
+    metadata: OperatorMetadata = Field(default_factory=OperatorMetadata)
+
+
+class TransportSettings(Model):
+    """How the command line serves."""
+
+    transport: Literal["stdio", "http"] = "stdio"
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8000, ge=0, le=65535)
+    stateless: bool = False
+    allow_host: tuple[str, ...] = ()
+    allow_origin: tuple[str, ...] = ()
+
+
+def validated(model: type[M], values: Mapping[str, Any], noun: str) -> M:
+    """Build a model, or raise one error that names each wrong `noun` (a setting, an argument) and never its value."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = [_fault(model, detail, noun) for detail in error.errors(include_url=False)[:5]]
+        raise InvalidArgument(" ".join(faults)) from None
+
+
+def unknown_name(noun: str, name: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(name[-60:].rpartition(".")[2], known, n=1)
+    return f"Unknown {noun} '{name[:100]}'. " + (f"Did you mean '{near[0]}'?" if near else f"Use: {', '.join(known)}.")
+
+
+def _fault(model: type[BaseModel], detail: Mapping[str, Any], noun: str) -> str:
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        return unknown_name(noun, where, _model_at(model, detail["loc"][:-1]).model_fields)
+    if detail["type"] == "missing":
+        return f"The {noun} '{where}' is missing. Add it."
+    why = detail["msg"].removeprefix("Value error, ").replace("valid tuple", "list").replace(" after validation", "")
+    if detail["type"] == "literal_error":
+        why = f"{str(detail['input'])[:40]!r} is unknown. {why}"
+    return f"Bad {noun} '{where[:100]}': {why}." if where else f"Bad {noun}: {why}."
+
+
+def _model_at(model: type[BaseModel], location: tuple[int | str, ...]) -> type[BaseModel]:
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            kind = model.model_fields[part].annotation
+            inner = [kind, *getattr(kind, "__args__", ())]
+            model = next((one for one in inner if isinstance(one, type) and issubclass(one, BaseModel)), model)
+    return model
