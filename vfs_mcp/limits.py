@@ -47,6 +47,14 @@ MOVE_HASH_BYTES = 256 * MIB  # hashed to recognise moved and copied files later;
 DOCUMENT_BYTES = 64 * MIB  # parsed in memory
 DOCUMENT_UNPACKED_BYTES = 256 * MIB  # a small zip can unpack to gigabytes
 DOCUMENT_SECONDS = 20.0
+DOCUMENT_PARTS = 20_000  # members of an Office zip; a deck of 1,000 slides has about 5,000
+DOCUMENT_TEXT_BYTES = 32 * MIB  # a small sheet can repeat one long string a million times
+DOCUMENT_MEMORY_BYTES = 1024 * MIB  # for the process that parses; an XML tree is about ten times its source
+DOCUMENT_PROCESSES = 2  # at once, since each may take that much memory
+DOCUMENT_CACHE_BYTES = 64 * MIB  # extracted text, kept so that paging parses once
+DOCUMENT_CACHE_ENTRIES = 256  # bounds the overhead of many tiny texts
+NOTEBOOK_IN_PROCESS_BYTES = 1 * MIB  # parsing JSON stops every thread, and can take 25 times its size
+NOTEBOOK_OUTPUT_CHARS = 2_000  # of one cell's outputs, so that a training log does not bury the code
 
 # Resources
 RESOURCE_BYTES = 16 * MIB  # sent whole, in one message
@@ -54,6 +62,23 @@ RESOURCE_PAGE = 100
 SUBSCRIPTIONS = 1_000  # watched files, across all clients
 WATCH_SECONDS = 1.0  # between looks at watched files
 WATCH_REMOTE_FILES = 10  # watched files looked at each time in a remote store, where each look is a paid request
+
+# Command tools
+COMMAND_SECONDS = 50.0  # unless the entry sets `timeout`; clients commonly give up at 60 s
+COMMAND_MAX_SECONDS = 3_600.0  # a call holds one of CALL_THREADS throughout
+COMMAND_POLL_SECONDS = 0.05  # between looks at cancellation, the clock and the disk
+COMMAND_PROBE_SECONDS = 4.0  # for a runner to answer at start; two dead engines end start-up within 10 s
+COMMAND_STOP_SECONDS = 20.0  # for an engine to remove a container
+COMMAND_DESCRIPTION_BYTES = 2 * KIB  # clients cut longer descriptions
+COMMAND_ARGUMENT_BYTES = 100 * KIB  # Linux takes 128 KiB in one word
+COMMAND_STDOUT_BYTES = 1 * MIB  # far more than a reply holds
+COMMAND_STDERR_BYTES = 2 * KIB  # the tail, where programs say why they failed
+COMMAND_FILES = 1_000  # files and folders in /thread; one batch's worth
+COMMAND_FILE_BYTES = 64 * MIB  # all of /thread is held in memory until it is committed
+COMMAND_SCRATCH_FILES = 10_000  # /thread and /tmp together; they are counted at every look
+COMMAND_SCRATCH_BYTES = 512 * MIB  # likewise; a guess at what converters need
+COMMAND_SCRATCH_LEVELS = 64  # counting holds descriptors for each level
+COMMAND_DISK_RESERVE = 1024 * MIB  # more than a fast disk takes between two looks
 
 # Remote stores
 START_SECONDS = 6.0  # reaching the root, so that a dead endpoint ends start-up within 10 s
