@@ -1,0 +1,120 @@
+"""A program of this host, under bubblewrap."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from vfs_mcp import limits
+from vfs_mcp.commands.process import Exit, Overdue, deadline, run_process
+from vfs_mcp.commands.scratch import Scratch
+from vfs_mcp.errors import Unsupported
+
+# What installed programs need in order to start and to draw text. The rest of /etc is where a host keeps secrets.
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts", "/var/cache/fontconfig"),
+    *("/etc/ImageMagick-6", "/etc/ImageMagick-7"),  # its security policy, without which it allows everything
+)
+_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+_ENVIRONMENT = {"PATH": ":".join(_PATH), "HOME": "/tmp", "LANG": "C.UTF-8"}
+_ABSENT = 66
+_FIND_PROGRAM = f'for file; do [ -f "$file" ] && [ -x "$file" ] && exit 0; done; exit {_ABSENT}'
+
+
+class Bubblewrap:
+    def __init__(self, program: str, hidden: Sequence[Path]) -> None:
+        """Raises `Unsupported` unless a sandbox can be made here, with `program` in it."""
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise Unsupported("bubblewrap is not installed. Install it (Linux only), or use a `container` entry.")
+        self._bwrap = os.path.abspath(bwrap)
+        self._hidden = [Path(path).absolute() for path in hidden]
+        self._probe(program)
+
+    def launch(self, argv: Sequence[str], scratch: Scratch, watch: Callable[[], None]) -> Exit:
+        options = b"".join(os.fsencode(option) + b"\0" for option in self._options(scratch))
+        read_end, write_end = os.pipe()
+        with open(read_end, "rb") as reader, open(write_end, "wb", buffering=0) as writer:
+
+            def release(pid: int) -> None:
+                # bwrap waits for its options before it forks, so the program is sure to inherit these limits.
+                _limit(pid)
+                reader.close()
+                with writer, contextlib.suppress(BrokenPipeError):
+                    writer.write(options)
+
+            # The environment is bwrap's own too: --clearenv would leave the server's in /proc/1/environ.
+            command = [self._bwrap, "--args", str(read_end), "--", *argv]
+            return run_process(command, _ENVIRONMENT, watch, pass_fds=[read_end], started=release)
+
+    def _options(self, scratch: Scratch) -> list[str]:
+        # No --new-session: there is no terminal already, and it would take the sandbox's init, whose death ends
+        # every process in there, out of the group that we kill.
+        return [
+            *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
+            *self._system_mounts(),
+            *("--proc", "/proc", "--dev", "/dev"),
+            *("--bind", str(scratch.tmp), "/tmp", "--bind", str(scratch.tmp), "/dev/shm"),
+            *("--bind", str(scratch.thread), "/thread", "--chdir", "/thread"),
+            *("--remount-ro", "/dev", "--remount-ro", "/"),  # both are memory, which nothing would count
+        ]
+
+    def _system_mounts(self) -> list[str]:
+        """Worked out for each run, since a hidden folder may not have existed at start."""
+        hidden = {Path(os.path.realpath(path)) for path in (*self._hidden, Path(tempfile.gettempdir()))}
+        outermost = sorted(path for path in hidden if hidden.isdisjoint(path.parents))
+        options: list[str] = []
+        for place in map(Path, _SYSTEM):
+            source = Path(os.path.realpath(place))
+            if cover := next((path for path in outermost if source.is_relative_to(path)), None):
+                if place == Path("/usr"):
+                    raise Unsupported(
+                        f"the sandbox needs /usr, but must not show {cover} (the root, home or state folder). "
+                        "Choose a narrower folder, or use a `container` entry."
+                    )
+            elif place.is_symlink() and source.is_relative_to("/usr"):
+                options += ["--symlink", str(source), str(place)]
+            elif os.path.exists(source):
+                options += ["--ro-bind", str(source), str(place)]
+                for path in outermost:
+                    if path.is_relative_to(source) and os.path.exists(path):
+                        options += _mask(path, str(place / path.relative_to(source)))
+        return options
+
+    def _probe(self, program: str) -> None:
+        candidates = [program] if "/" in program else [f"{folder}/{program}" for folder in _PATH]
+        try:
+            with Scratch() as scratch:
+                command = ["/bin/sh", "-c", _FIND_PROGRAM, "sh", *candidates]
+                ended = self.launch(command, scratch, deadline(limits.COMMAND_PROBE_SECONDS))
+        except Overdue:
+            raise Unsupported("bubblewrap did not answer. Check that `bwrap --ro-bind / / true` works.") from None
+        if ended.status == _ABSENT:
+            raise Unsupported(
+                f"the sandbox has no program `{program}`. Install it under /usr or /usr/local, outside the root "
+                "and the home folder, or use a `container` entry."
+            )
+        if ended.status:
+            raise Unsupported(
+                f"bubblewrap cannot make a sandbox here ({ended.stderr.strip()}). "
+                "Allow it unprivileged user namespaces, or use a `container` entry."
+            )
+
+
+def _mask(path: Path, inside: str) -> list[str]:
+    return ["--tmpfs", inside, "--remount-ro", inside] if path.is_dir() else ["--ro-bind", "/dev/null", inside]
+
+
+def _limit(pid: int) -> None:
+    """One fallocate could fill the disk between two looks at it. The extra byte lets the look see the excess."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, most in ((resource.RLIMIT_FSIZE, limits.COMMAND_SCRATCH_BYTES + 1), (resource.RLIMIT_CORE, 0)):
+            # Refused where the limit is lower already, and for a setuid bwrap.
+            with contextlib.suppress(PermissionError, ProcessLookupError):
+                resource.prlimit(pid, kind, (most, most))

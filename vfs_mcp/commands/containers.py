@@ -1,0 +1,140 @@
+"""An image, under docker or podman."""
+
+import functools
+import json
+import logging
+import math
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vfs_mcp import limits
+from vfs_mcp.commands.process import Exit, Overdue, deadline, run_process
+from vfs_mcp.commands.scratch import Scratch
+from vfs_mcp.errors import Unavailable, Unsupported
+
+logger = logging.getLogger(__name__)
+
+_PODMAN_ULIMIT = 16_384  # open files, and processes; podman lowers its own bound on those to pid_max, often 32,768
+
+
+@dataclass(frozen=True)
+class _Engine:
+    path: str
+    is_podman: bool  # by its answer, not its name: `docker` is often podman's shim
+    rootless: bool
+    remote: bool = False
+
+
+class Container:
+    def __init__(self, image: str, timeout: float) -> None:
+        """Raises `Unsupported` unless an engine answers."""
+        self._image = image
+        self._timeout = timeout
+        self._environment = dict(os.environ)
+        self._engine = _find_engine(frozenset(self._environment.items()))
+
+    def launch(self, argv: Sequence[str], scratch: Scratch, watch: Callable[[], None]) -> Exit:
+        name = f"vfs-mcp-{secrets.token_hex(8)}"
+        # Not `run`: cut short, that can still start the container after we have tried to remove it.
+        try:
+            created = self._call(["create", "--name", name, *self._options(scratch), "--", self._image, *argv], watch)
+            if created.status:
+                raise Unavailable(
+                    f"No container could be made from {self._image}. Ask the operator to check the image.\n"
+                    + scratch.without_host_paths(created.stderr).strip()
+                )
+            return self._call(["start", "--attach", name], watch)
+        finally:
+            self._remove(name)  # killing the engine's client does not end the container
+
+    def _options(self, scratch: Scratch) -> list[str]:
+        largest_file = limits.COMMAND_SCRATCH_BYTES + 1
+        options = [
+            *("--rm", "--stop-timeout=0", "--log-driver=none", "--network=none", "--read-only"),
+            *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--env=HOME=/tmp"),
+            f"--ulimit=fsize={largest_file}:{largest_file}",
+            *(f"--volume={scratch.thread}:/thread:Z", f"--volume={scratch.tmp}:/tmp:Z"),  # Z labels them for SELinux
+            *self._user(),
+        ]
+        if self._engine.is_podman:
+            # By default podman passes on proxy variables, which can hold passwords, and adds writable mounts.
+            options += ["--http-proxy=false", "--read-only-tmpfs=false", "--image-volume=ignore"]
+            options += _own_ulimits()
+            # Ends the container even if the server is killed.
+            options.append(f"--timeout={math.ceil(self._timeout + limits.COMMAND_STOP_SECONDS)}")
+            if not self._engine.remote:
+                options.append("--env-host=false")
+        return options
+
+    def _user(self) -> list[str]:
+        """The server must be able to read and remove whatever the program writes, so it has to own that."""
+        if self._engine.rootless:
+            return ["--userns=host", "--user=0:0"]  # which is the engine's own user
+        if os.geteuid() == 0:
+            return []
+        return ["--userns=host", f"--user={os.geteuid()}:{os.getegid()}"]
+
+    def _remove(self, name: str) -> None:
+        try:
+            self._call(["rm", "--force", "--volumes", name], deadline(limits.COMMAND_STOP_SECONDS))
+        except (Overdue, Unavailable):
+            logger.warning("Could not remove the container %s", name)
+
+    def _call(self, words: Sequence[str], watch: Callable[[], None]) -> Exit:
+        return run_process([self._engine.path, *words], self._environment, watch)
+
+
+def _own_ulimits() -> list[str]:
+    """Any --ulimit makes podman forget its configured ones and ask for more than a confined host may grant."""
+    import resource  # absent on Windows
+
+    options = []
+    for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+        hard = resource.getrlimit(kind)[1]
+        most = _PODMAN_ULIMIT if hard == resource.RLIM_INFINITY else min(hard, _PODMAN_ULIMIT)
+        options.append(f"--ulimit={name}={most}:{most}")
+    return options
+
+
+@functools.lru_cache(maxsize=1)  # one question for all of a file's entries
+def _find_engine(variables: frozenset[tuple[str, str]]) -> _Engine:
+    environment = dict(variables)
+    reasons = []
+    for name in ("docker", "podman"):
+        path = shutil.which(name, path=environment.get("PATH"))
+        if path is None:
+            reasons.append(f"{name}: not installed")
+            continue
+        try:
+            return _ask(os.path.abspath(path), environment)
+        except Unavailable as error:
+            reasons.append(f"{name}: {error}")
+    raise Unsupported(f"no container engine answers ({'; '.join(reasons)}). Install docker or podman, and start it.")
+
+
+def _ask(path: str, environment: dict[str, str]) -> _Engine:
+    try:
+        ended = run_process(
+            [path, "info", "--format", "{{json .}}"], environment, deadline(limits.COMMAND_PROBE_SECONDS)
+        )
+    except Overdue:
+        raise Unavailable(f"no answer in {limits.COMMAND_PROBE_SECONDS:g} s") from None
+    info = _json_object(ended.stdout)
+    if ended.status == 0 and isinstance(host := info.get("host"), dict):
+        return _Engine(path, True, bool(host.get("security", {}).get("rootless")), bool(host.get("serviceIsRemote")))
+    if ended.status == 0 and info.get("ServerVersion"):  # docker's client can exit with 0 when it has no daemon
+        return _Engine(path, False, "name=rootless" in (info.get("SecurityOptions") or ()))
+    complaints = info.get("ServerErrors") or ended.stderr.strip().splitlines() or ["no usable answer"]
+    raise Unavailable(complaints[-1])
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
