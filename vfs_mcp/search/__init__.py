@@ -1,0 +1,1 @@
+"""Walking a tree, ignore rules, finding lines, and the content cache."""

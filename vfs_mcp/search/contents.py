@@ -1,0 +1,99 @@
+"""Files as the matcher wants them: valid UTF-8 with LF line ends, whatever was saved."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from .. import limits
+from ..errors import BadEncoding
+from ..fs.entry import Entry
+from ..text.documents import may_be_document
+from ..text.encoding import by_bom, detect, displayed, is_binary, unmarked_utf16
+from ..text.source import Source
+from .cache import ContentCache
+from .walk import Walk
+
+_LONGEST_LINE = 2 * limits.CHUNK_BYTES
+_OVERLAP = 16 * limits.KIB  # a match that straddles two pieces of one line is found if it is no longer than this
+
+
+class Large(NamedTuple):
+    """A text file too big to hold whole."""
+
+    head: bytes
+
+
+class Block(NamedTuple):
+    """Whole lines of a file, or a piece of one huge line."""
+
+    text: bytes
+    first_line: int
+    position: int  # in the file
+
+
+def texts(
+    walk: Walk, entries: list[Entry], cache: ContentCache, may_match: Callable[[bytes], bool]
+) -> Iterator[tuple[Entry, bytes | Large | None]]:
+    """Those of a batch of files that may match, with their text, and those that are binary, with None."""
+    held = [cache.held.get(entry.path) for entry in entries]
+    known = [entry for entry, copy in zip(entries, held, strict=True) if copy]
+    versions = iter(walk.scan.versions(known))
+    held = [copy if copy and copy[0] == next(versions) else None for copy in held]
+    unknown = [entry for entry, copy in zip(entries, held, strict=True) if not copy]
+    reads = walk.scan.read_many(unknown, limits.CHUNK_BYTES)
+    for entry, copy in zip(entries, held, strict=True):
+        if copy:
+            text = copy[1]
+        elif isinstance(read := next(reads), OSError):
+            walk.could_not_read(entry, read)
+            continue
+        elif is_opaque(data := read[0]):
+            if unmarked_utf16(data):
+                walk.could_not_read(entry, BadEncoding())
+                continue
+            cache.keep(entry.path, read[1], text := None)
+        elif len(data) == limits.CHUNK_BYTES:
+            yield entry, Large(data)
+            continue
+        else:
+            cache.keep(entry.path, read[1], text := searchable(data))
+        if text is None or may_match(text):
+            yield entry, text
+
+
+def is_opaque(head: bytes) -> bool:
+    return is_binary(head) or may_be_document(head)
+
+
+def searchable(data: bytes) -> bytes:
+    if not data.isascii() and (by_bom(data) or not _is_utf8(data)):
+        encoding = detect(data)
+        data = displayed(encoding.decode(data[len(encoding.bom) :])).encode()
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def blocks(source: Source, position: int, line: int) -> Iterator[Block]:
+    """A large file from a place where an earlier block began."""
+    unit, position = source.encoding.unit, max(position, source.start)
+    while data := source.fetch(position, position + limits.CHUNK_BYTES):
+        marks = source.encoding.newline_map(data)
+        if b"\n" not in marks:
+            data += source.fetch(position + len(data), position + _LONGEST_LINE)
+            marks = source.encoding.newline_map(data)
+        last = position + len(data) >= source.size or len(data) < limits.CHUNK_BYTES
+        whole = len(data) if last else (marks.rfind(b"\n") + 1) * unit
+        data = data[:whole] if whole else data
+        if unit > 1 or not data.isascii():
+            text = displayed(source.decode(data, final=bool(whole))).encode()
+        else:
+            text = data
+        yield Block(text.replace(b"\r\n", b"\n") if b"\r" in text else text, line, position)
+        position += whole or len(data) - _OVERLAP
+        line += marks.count(b"\n")
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,85 @@
+"""Matching lines, with their neighbours."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import limits
+from ..text.pattern import Pattern
+from .contents import Block
+
+_WINDOW = limits.LINE_WINDOW
+
+
+class Hit(NamedTuple):
+    line: int
+    start: int  # of the match, in its block's text
+    end: int
+
+
+class Excerpt(NamedTuple):
+    match: str
+    before: list[str]
+    line: str
+    after: list[str]
+
+
+def hits(pattern: Pattern, block: Block, after_line: int) -> Iterator[Hit]:
+    """The first match in each line past `after_line`."""
+    text, line, at = block.text, block.first_line, 0
+    if (skip := after_line + 1 - line) > 0:
+        if text.count(b"\n") < skip:
+            return
+        line, at = line + skip, len(text) - len(text.split(b"\n", skip)[-1])
+    while spans := pattern.search(text, at):
+        start, end = spans[0]
+        line += text.count(b"\n", at, start)
+        yield Hit(line, start, end)
+        if not (at := text.find(b"\n", start) + 1):
+            return
+        line += 1
+
+
+def excerpt(hit: Hit, context: int, earlier: bytes, text: bytes, later: bytes) -> Excerpt:
+    """The hit's line and `context` lines on each side, which may lie in the neighbouring blocks."""
+    start = text.rfind(b"\n", 0, hit.start) + 1
+    end = _line_end(text, hit.start)
+    before = _lines_before(text, start, context)
+    if earlier.endswith(b"\n"):
+        before = _lines_before(earlier, len(earlier), context - len(before)) + before
+    after = _lines_after(text, end + 1, context)
+    if text.endswith(b"\n"):
+        after += _lines_after(later, 0, context - len(after))
+    return Excerpt(_window(text, hit.start, hit.end, hit.start), before, _window(text, start, end, hit.start), after)
+
+
+def _line_end(text: bytes, at: int) -> int:
+    end = text.find(b"\n", at)
+    return len(text) if end < 0 else end
+
+
+def _lines_before(text: bytes, at: int, count: int) -> list[str]:
+    lines: list[str] = []
+    while at and len(lines) < count:
+        end, at = at - 1, text.rfind(b"\n", 0, at - 1) + 1
+        lines.append(_window(text, at, end, at))
+    return lines[::-1]
+
+
+def _lines_after(text: bytes, at: int, count: int) -> list[str]:
+    lines: list[str] = []
+    while at < len(text) and len(lines) < count:
+        end = _line_end(text, at)
+        lines.append(_window(text, at, end, at))
+        at = end + 1
+    return lines
+
+
+def _window(text: bytes, start: int, end: int, focus: int) -> str:
+    """`text[start:end]`, or if that is long, the part round `focus`."""
+    if end - start <= _WINDOW:
+        return text[start:end].decode("utf-8", "replace")
+    low, high = max(start, focus - 4 * _WINDOW), min(end, focus + 4 * _WINDOW)
+    left, right = text[low:focus].decode("utf-8", "ignore"), text[focus:high].decode("utf-8", "ignore")
+    lead = left[-max(_WINDOW // 3, _WINDOW - len(right)) :]
+    rest = right[: _WINDOW - len(lead)]
+    return "…" * (low > start or lead != left) + lead + rest + "…" * (high < end or rest != right)

@@ -1,0 +1,35 @@
+"""The link between long work and the client that waits for it."""
+
+import time
+from collections.abc import Callable
+
+from .. import limits
+from ..errors import Cancelled
+
+_REPORT_SECONDS = 0.1
+
+
+class Pulse:
+    def __init__(self, report: Callable[[int], None] | None = None) -> None:
+        self.cancelled = False  # set from another thread
+        self._report = report
+        self._done = 0
+        self._next_report = 0.0
+        self._deadline = time.monotonic() + limits.PAGE_SECONDS
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise Cancelled
+
+    def advance(self, count: int) -> None:
+        """Note that `count` more entries are done."""
+        self.check()
+        self._done += count
+        if self._report and count and (now := time.monotonic()) >= self._next_report:
+            self._next_report = now + _REPORT_SECONDS
+            self._report(self._done)
+
+    @property
+    def overdue(self) -> bool:
+        """It is time for a tool with a cursor to answer with what it has."""
+        return time.monotonic() > self._deadline

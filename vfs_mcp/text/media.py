@@ -1,0 +1,81 @@
+"""Tell pictures and sound by their content. A corrupt or mislabelled image block can break a conversation for good."""
+
+import io
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from .. import limits
+
+if TYPE_CHECKING:
+    from mimetypes import MimeTypes
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a.{0,800}?\0",
+    "image/webp": rb"RIFF....WEBPVP8",
+    "audio/wav": rb"RIFF....WAVE.{0,16}?\0",
+    "audio/mpeg": rb"ID3[\x02-\x04]\0|\xff[\xe3\xf2\xf3\xfa\xfb].{0,64}?\0",
+    "audio/ogg": rb"OggS\0.{23}(?:\x01vorbis|OpusHead|\x7fFLAC|Speex)",
+    "audio/flac": rb"fLaC[\0\x80]\0",
+    "audio/mp4": rb"\0...ftypM4[AB] ",
+    "audio/aiff": rb"FORM\0...AIF[FC]",
+    "application/pdf": rb"%PDF-\d",
+    "application/zip": rb"PK\x03\x04",
+    "application/gzip": rb"\x1f\x8b\x08",
+}
+_TYPES = list(_SIGNATURES)
+_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES.values()), re.DOTALL)
+_DECODED_PIXELS = 16_000_000  # a larger picture has only its structure checked: decoded, it takes over 64 MB
+
+
+def sniff(head: bytes) -> str | None:
+    found = _SIGNATURE.match(head)
+    return _TYPES[found.lastindex - 1] if found and found.lastindex else None
+
+
+def type_by_name(path: str) -> str | None:
+    """From Python's own table, so that every machine says the same."""
+    kind, compression = _names().guess_type("/" + path.rpartition("/")[2].replace(":", "_"))
+    return None if compression else kind
+
+
+def image_fault(data: bytes) -> str | None:
+    """Why a model's API would refuse this picture, if it would."""
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"]) as image:
+            if max(image.size) > limits.MEDIA_PIXELS:
+                return f"it is over {limits.MEDIA_PIXELS:,} pixels on a side"
+            if image.width * image.height <= _DECODED_PIXELS:
+                image.load()
+            else:
+                image.verify()
+    except Exception:  # Pillow raises many kinds
+        return "it is damaged"
+    return None
+
+
+@cache
+def _names() -> "MimeTypes":
+    from mimetypes import MimeTypes
+
+    table = MimeTypes()
+    office = "application/vnd.openxmlformats-officedocument."
+    for extension, kind in {
+        ".md": "text/markdown",
+        ".js": "text/javascript",
+        ".mjs": "text/javascript",
+        ".ts": "text/plain",
+        ".yaml": "application/yaml",
+        ".yml": "application/yaml",
+        ".toml": "application/toml",
+        ".webp": "image/webp",
+        ".docx": office + "wordprocessingml.document",
+        ".xlsx": office + "spreadsheetml.sheet",
+        ".pptx": office + "presentationml.presentation",
+    }.items():
+        table.add_type(kind, extension)
+    return table

@@ -1,0 +1,142 @@
+"""The one matcher behind search, replace and regex edits: RE2 on UTF-8 bytes whose lines end in LF."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+
+import re2
+
+from .. import limits
+from ..errors import InvalidArgument, TooLarge
+from . import regex_syntax
+
+Spans = Sequence[tuple[int, int]]  # the match, then its groups; (-1, -1) for one that took no part
+_SLASHED = re.compile(r"/(.+)/([gimsu]+)", re.DOTALL)
+
+
+def without_slashes(regex: str) -> tuple[str, bool]:
+    """The pattern of `/pattern/flags` and whether it ignores case. `/admin/` and `/api/sums` are plain patterns."""
+    found = _SLASHED.fullmatch(regex)
+    if found and len(set(found[2])) == len(found[2]):
+        return found[1], "i" in found[2]
+    return regex, False
+
+
+class Pattern:
+    def __init__(
+        self, text: str, *, literal: bool, ignore_case: bool = False, whole_word: bool = False, one_line: bool = False
+    ) -> None:
+        if literal:
+            syntax = regex_syntax.Syntax(regex_syntax.escape(text), (text,), False, False)
+        else:
+            syntax = regex_syntax.read(text)
+        options = re2.Options()
+        options.log_errors = False
+        options.never_nl = one_line
+        options.case_sensitive = not ignore_case
+        options.max_mem = 32 * limits.MIB
+        self._word_before = whole_word or syntax.word_before
+        self._word_after = whole_word or syntax.word_after
+        self._one_line = one_line
+        self._at_very_end = not literal and r"\z" in text
+        self._regexp = _compile(syntax.regex, text, options)
+        if not literal:
+            _check_size(syntax.regex, text, options)
+        if self._word_after:
+            self._regexp = _compile(f"({syntax.regex})(?:$|[^{regex_syntax.WORD}])", text, options)
+        self._ignore_case = ignore_case
+        self._required = [one.encode() for one in syntax.required]
+        if ignore_case:
+            self._required = [one.lower() for one in self._required] if "".join(syntax.required).isascii() else []
+
+    def may_match(self, data: bytes) -> bool:
+        """A quick test that is never false where there is a match."""
+        if not self._required:
+            return True
+        if self._ignore_case:
+            if not data.isascii() and (b"\xc5\xbf" in data or b"\xe2\x84\xaa" in data):  # these fold to s and k
+                return True
+            data = data.lower()
+        return any(map(data.__contains__, self._required))
+
+    def search(self, data: bytes, at: int = 0) -> Spans | None:
+        while at <= len(data) and (found := self._regexp.search(data, at)):
+            spans: Spans = [found.span(group) for group in range(self._word_after, self._regexp.groups + 1)]
+            start = spans[0][0]
+            if start == len(data) and data[-1:] in (b"\n", b"") and (self._one_line or not self._at_very_end):
+                return None  # no line begins after the last line end
+            if start < len(data) and data[start] & 0xC0 == 0x80:  # an empty match inside a character
+                at = start + 1
+            elif self._word_before and _ends_in_word(data, start):
+                at = _after_word(data, start)
+            else:
+                return spans
+        return None
+
+    def all_in(self, text: str, check: Callable[[], None]) -> Iterator[tuple[int, int, list[str]]]:
+        """Every match that does not overlap an earlier one: its place in the text, and itself and its groups."""
+        data = text.encode("utf-8", "surrogatepass")
+        at = done = characters = 0
+        last_end = -1
+        while spans := self.search(data, at):
+            check()
+            start, end = spans[0]
+            at = end + (start == end)
+            if start == end == last_end:  # as sed has it, no empty match right after a match
+                continue
+            groups = [_text(data[begin:stop]) for begin, stop in spans]
+            characters += len(_text(data[done:start])) + len(groups[0])
+            done = last_end = end
+            yield characters - len(groups[0]), characters, groups
+
+
+def _compile(regex: str, given: str, options: re2.Options) -> re2._Regexp:
+    try:
+        compiled: re2._Regexp = re2.compile(b"(?m)" + regex.encode(), options)  # type: ignore[no-untyped-call]
+    except re2.error as error:
+        why = error.args[0].decode("utf-8", "replace") if isinstance(error.args[0], bytes) else str(error)
+        if "too large" in why:
+            raise _too_complex() from None
+        raise InvalidArgument(
+            f"'{given[:100]}' is not a valid regex: {why.partition(': ')[0]}. "
+            "Escape special characters with a backslash, or match it as literal text."
+        ) from None
+    return compiled
+
+
+def _check_size(regex: str, given: str, options: re2.Options) -> None:
+    """Only repetition makes a program outgrow its pattern. Unicode classes are big but cheap, so count each as one."""
+    if "{" in given:
+        plain = re.sub(r"\\\\|\\[pP](?:\{[^}]*\}|.)", "a", regex)
+        try:
+            size = _compile(plain, given, options).programsize
+        except InvalidArgument:
+            return
+        if size > limits.REGEX_PROGRAM + 2 * len(given):
+            raise _too_complex()
+
+
+def _too_complex() -> TooLarge:
+    return TooLarge("This pattern is too complex to run in good time. Shorten it, or use smaller {n} counts.")
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def _is_word(char: str) -> bool:
+    return char == "_" or unicodedata.category(char)[0] in "LMN"
+
+
+def _ends_in_word(data: bytes, at: int) -> bool:
+    return at > 0 and _is_word(data[max(at - 4, 0) : at].decode("utf-8", "replace")[-1])
+
+
+def _after_word(data: bytes, at: int) -> int:
+    """The next place that has no word character just before it."""
+    while at < len(data):
+        width = 1 + (data[at] >= 0xC0) + (data[at] >= 0xE0) + (data[at] >= 0xF0)
+        char, at = data[at : at + width].decode("utf-8", "replace")[0], at + width
+        if not _is_word(char):
+            return at
+    return at + 1
