@@ -1,0 +1,76 @@
+"""The child process. It takes a document on stdin and answers "OUTCOME SIZE", a line end, and the text or message."""
+
+import importlib
+import math
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from vfs_mcp import limits
+from vfs_mcp.errors import TooLarge, Unavailable, Unsupported, VfsError
+
+from . import refusals
+from .layout import clean
+
+_READERS = {"pdf": "pdf", "docx": "word", "xlsx": "excel", "pptx": "powerpoint", "notebook": "notebook"}
+_XML_NO_MEMORY = {"lxml.etree": 2, "xml.etree.ElementTree": 1}  # both report it as a syntax error, with this code
+
+
+def main(kind: str) -> None:
+    _limit_resources()
+    # openpyxl imports numpy if it can, whose thread pool alone may reserve more than the memory limit.
+    sys.modules["numpy"] = None  # type: ignore[assignment]
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    try:
+        outcome, body = "OK", _read(kind, sys.stdin.buffer.read())
+    except VfsError as error:
+        outcome, body = error.code, str(error).encode()
+    answers.write(f"{outcome} {len(body)}\n".encode() + body)
+    answers.close()
+
+
+def _limit_resources() -> None:
+    if sys.platform == "win32":
+        return
+    try:
+        import resource
+    except ImportError:
+        return
+    for name, value in (
+        (resource.RLIMIT_AS, limits.DOCUMENT_MEMORY_BYTES),
+        (resource.RLIMIT_CPU, math.ceil(limits.DOCUMENT_SECONDS) + 5),  # ends a child whose server was killed
+        (resource.RLIMIT_CORE, 0),
+    ):
+        with suppress(ValueError, OSError):  # already lower, or not supported
+            resource.setrlimit(name, (value, value))
+
+
+def _read(kind: str, data: bytes) -> bytes:
+    try:
+        reader = importlib.import_module(f".{_READERS[kind]}", __package__)
+    except ImportError:
+        raise Unavailable(f"The library that reads {kind} files is missing or broken. Reinstall vfs-mcp.") from None
+    try:
+        return _join(kind, reader.lines(data))
+    except (TooLarge, Unsupported):
+        raise
+    except Exception as error:  # parsers raise anything at all on bad input
+        if not _is_out_of_memory(error):
+            raise refusals.damaged(kind) from None
+    # Out here the traceback is gone, and with it what filled the memory.
+    raise refusals.too_large(kind, f"needs more than {limits.in_words(limits.DOCUMENT_MEMORY_BYTES)} of memory to read")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    code = _XML_NO_MEMORY.get(type(error).__module__, -1)
+    return isinstance(error, MemoryError) or getattr(error, "code", None) == code
+
+
+def _join(kind: str, lines: Iterable[str]) -> bytes:
+    text = bytearray()
+    for line in lines:
+        if line or text:
+            text += clean(line).encode() + b"\n"
+        if len(text) > limits.DOCUMENT_TEXT_BYTES:
+            raise refusals.too_large(kind, f"holds more than {limits.in_words(limits.DOCUMENT_TEXT_BYTES)} of text")
+    return bytes(text)
