@@ -1,0 +1,114 @@
+import sys
+import threading
+
+import pytest
+from documents.samples import fixture, pdf, says, text
+
+from vfs_mcp import limits
+from vfs_mcp.errors import Cancelled, TooLarge, Unavailable, Unsupported
+from vfs_mcp.text.documents import extract, process
+from vfs_mcp.text.documents.cache import TextCache
+
+HELLO = pdf(says(b"Hello"))
+HANG = "import time; time.sleep(600)"
+
+
+@pytest.fixture(autouse=True)
+def children(monkeypatch):
+    """The processes started, from an empty cache and with room for one at a time."""
+    started, start = [], process._start
+
+    def record(kind):
+        started.append(start(kind))
+        return started[-1]
+
+    monkeypatch.setattr(process, "_start", record)
+    monkeypatch.setattr(process, "_cache", TextCache(limits.MIB, 10))
+    monkeypatch.setattr(process, "_slots", threading.BoundedSemaphore(1))
+    yield started
+    assert all(child.returncode is not None for child in started)
+    assert process._slots.acquire(blocking=False)
+
+
+def before_the_worker(monkeypatch, code):
+    monkeypatch.setattr(process, "_BOOTSTRAP", f"import os, sys; {code}\n{process._BOOTSTRAP}")
+
+
+def test_a_document_is_parsed_once(children):
+    assert text(HELLO) == text(HELLO) == "## Page 1\nHello\n"
+    assert len(children) == 1
+
+
+def test_the_cache_drops_the_least_recently_used():
+    cache = TextCache(max_bytes=10, max_entries=2)
+    cache.put(b"a", b"1")
+    cache.put(b"b", b"2")
+    cache.get(b"a")
+    cache.put(b"c", b"3")
+    assert [cache.get(key) for key in (b"a", b"b", b"c")] == [b"1", None, b"3"]
+    cache.put(b"d", b"0123456789")
+    assert cache.get(b"c") is None
+
+
+def test_cancelling_kills_a_child_that_is_not_even_reading(monkeypatch, children):
+    def check():
+        if children:
+            raise Cancelled
+
+    before_the_worker(monkeypatch, HANG)
+    with pytest.raises(Cancelled):
+        extract(HELLO + bytes(limits.MIB), check)
+
+
+def test_the_deadline_kills_the_child(monkeypatch):
+    before_the_worker(monkeypatch, HANG)
+    monkeypatch.setattr(limits, "DOCUMENT_SECONDS", 0.5)
+    with pytest.raises(TooLarge, match=r"takes more than 0\.5 s"):
+        text(HELLO)
+
+
+def test_a_full_house_starts_no_process(monkeypatch, children):
+    monkeypatch.setattr(limits, "DOCUMENT_SECONDS", 0.2)
+    with process._slots, pytest.raises(Unavailable, match="busy"):
+        text(HELLO)
+    assert not children
+
+
+def test_half_an_answer_is_a_crash(monkeypatch):
+    before_the_worker(monkeypatch, r"os.write(1, b'OK 9\nHel'); os._exit(1)")
+    with pytest.raises(Unsupported, match="crashed"):
+        text(HELLO + bytes(limits.MIB))
+
+
+def test_a_missing_library_is_not_blamed_on_the_document(monkeypatch):
+    before_the_worker(monkeypatch, "sys.modules['pypdf'] = None")
+    with pytest.raises(Unavailable, match="Reinstall"):
+        text(HELLO)
+
+
+def test_a_process_that_cannot_start_names_no_path(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    with pytest.raises(Unavailable, match=r"^[^/]*could not start[^/]*$"):
+        text(HELLO)
+
+
+def test_the_project_cannot_supply_modules(monkeypatch, tmp_path):
+    for name in ("pypdf", "sitecustomize", "vfs_mcp", "logging"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for entry in ("", ".", tmp_path):
+        monkeypatch.syspath_prepend(entry)
+    assert "Hello" in text(HELLO)
+
+
+def test_the_environment_stays_behind(monkeypatch):
+    monkeypatch.setenv("VFS_MCP_TOKEN", "x")
+    before_the_worker(monkeypatch, "assert 'VFS_MCP_TOKEN' not in os.environ")
+    assert "Hello" in text(HELLO)
+
+
+@pytest.mark.parametrize("name", ["report.pdf", "report.docx", "ledger.xlsx", "talk.pptx"])
+def test_without_unix_modules(monkeypatch, name):
+    before_the_worker(monkeypatch, "sys.modules.update(resource=None, fcntl=None)")
+    assert "## " in text(fixture(name))
