@@ -127,14 +127,17 @@ class Backend(AbstractFileSystem):
                 raise changed_meanwhile(entry.path)
             yield data
 
-    def copy_file(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> None:
+    def copy_file(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> str | None:
+        """Copy this version of a file. With `content_versions`, give the copy's version."""
         attributes = {} if source.mode is None else {"mode": source.mode & 0o777}
         self.write(path, self.chunks(source), replaces=replaces, attributes=attributes, tag=tag)
+        return None
 
-    def move_entry(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> None:
+    def move_entry(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> str | None:
         """Rename. The source goes only once the destination is whole."""
-        self.copy_file(source, path, replaces=replaces, tag=tag)
+        version = self.copy_file(source, path, replaces=replaces, tag=tag)
         self.remove_file(source)
+        return version
 
     def remove_files(self, entries: Sequence[Entry]) -> None:
         for entry in entries:

@@ -135,6 +135,13 @@ class Confinement:
         """`map`, side by side where the store gains by that."""
         return self.backend.each(function, items)
 
+    def child_paths(self, folder: str) -> set[str]:
+        """Everything that keeps a folder from being empty, denied or not."""
+        try:
+            return {entry.path for entry in self.backend.entries(folder)}
+        except OSError as error:
+            raise translate(error, folder) from None
+
     def subtree(self, top: Entry) -> list[Entry]:
         """An entry and all beneath it, parents first, for a change that must take the whole or nothing."""
         found, at = [top], top.path

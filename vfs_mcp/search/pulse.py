@@ -12,13 +12,14 @@ _REPORT_SECONDS = 0.1
 class Pulse:
     def __init__(self, report: Callable[[int], None] | None = None) -> None:
         self.cancelled = False  # set from another thread
+        self.committed = False  # a change has begun to land, and now runs to its end
         self._report = report
         self._done = 0
         self._next_report = 0.0
         self._deadline = time.monotonic() + limits.PAGE_SECONDS
 
     def check(self) -> None:
-        if self.cancelled:
+        if self.cancelled and not self.committed:
             raise Cancelled
 
     def advance(self, count: int) -> None:

@@ -1,0 +1,1 @@
+"""Every change goes through `commit`: lock, plan, record, apply, tell the listeners."""

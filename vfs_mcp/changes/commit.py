@@ -1,0 +1,102 @@
+"""The one seam through which a root changes."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from .. import limits
+from ..errors import Aborted, VfsError
+from ..fs.rooted import RootedFileSystem
+from ..history.records import Step
+from ..history.store import History
+from ..search.pulse import Pulse
+from .attempt import Attempt
+from .lock import Busy, ChangeLock
+from .plan import Plan
+from .rollback import recover
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome(Generic[T]):
+    """For each planner, its result or its error, and the steps that it took."""
+
+    results: list[T | VfsError] = field(default_factory=list)
+    steps: list[list[Step]] = field(default_factory=list)
+    change_id: str | None = None
+
+
+class Changes:
+    def __init__(self, fs: RootedFileSystem, history: History | None, lock: ChangeLock) -> None:
+        self.history = history
+        self.listeners: list[Callable[[list[Step]], None]] = []  # called on the changing thread, after the lock
+        self._fs, self._lock = fs, lock
+
+    def commit(
+        self,
+        tool: str,
+        planners: Iterable[Callable[[Plan], T]],
+        pulse: Pulse,
+        *,
+        together: bool = False,
+        header: dict[str, Any] | None = None,
+    ) -> Outcome[T]:
+        """Make one change. Each planner sees the work of those before it, and its plan lands whole or not at all.
+
+        If they stand `together`, one failure rolls back all and is raised. `planners` is read under the lock, and
+        `header` (more fields for the record) after the first of them.
+        """
+        outcome: Outcome[T] = Outcome()
+        with self._lock.held(limits.LOCK_SECONDS):
+            if self.history:
+                recover(self._fs, self.history)
+            attempt = Attempt(self._fs, self.history, tool, pulse, {} if header is None else header)
+            try:
+                for planner in planners:
+                    _run(attempt, planner, outcome, together)
+            except VfsError as error:
+                failure = attempt.take_back_all(error)
+                attempt.finish()
+                raise failure from None
+            try:
+                outcome.change_id = attempt.finish()
+            except VfsError:
+                # The record could not be closed, so recovery would undo this later. Better now, and say so.
+                if self.history:
+                    recover(self._fs, self.history)
+                raise
+        if steps := [step for taken in outcome.steps for step in taken]:
+            for listener in list(self.listeners):
+                listener(steps)
+        return outcome
+
+    def recover_at_start(self) -> None:
+        """A broken history must not stop reads, so this only warns; each change will fail with the same words."""
+        try:
+            if self.history and self.history.needs_recovery():
+                with self._lock.held(0.5):
+                    recover(self._fs, self.history)
+        except Busy:
+            pass  # the pending record is a live change
+        except VfsError as error:
+            log.warning("%s", error)
+
+    def wait_until_idle(self) -> None:
+        self._lock.wait()
+
+
+def _run(attempt: Attempt, planner: Callable[[Plan], T], outcome: Outcome[T], together: bool) -> None:
+    result: T | VfsError
+    try:
+        if attempt.stuck:
+            raise Aborted("This was not tried, because the store failed on an earlier item. Retry.")
+        result, steps = attempt.run(planner)
+    except VfsError as error:
+        if together:
+            raise
+        result, steps = error, []
+    outcome.results.append(result)
+    outcome.steps.append(steps)

@@ -1,0 +1,75 @@
+"""One change to a root at a time, across threads and across the processes of one machine."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import Unavailable
+from ..fs.backend import Backend
+from ..history.shelves import make_private_folder
+
+
+class Busy(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("Another change to this root has held the lock too long, so nothing was changed. Retry.")
+
+
+class ChangeLock:
+    """`flock` belongs to a descriptor, so each hold opens its own, and a kill releases it."""
+
+    def __init__(self, backend: Backend, state_folder: Path | None) -> None:
+        self._backend, self._state_folder = backend, state_folder
+        self._mutex = threading.Lock()
+
+    @contextmanager
+    def held(self, seconds: float) -> Iterator[None]:
+        if not self._mutex.acquire(timeout=seconds):
+            raise Busy
+        descriptor = None
+        try:
+            descriptor = self._lock_others(time.monotonic() + seconds)
+            yield
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+            self._mutex.release()
+
+    def wait(self) -> None:
+        """Return once this process's change in progress, if any, has ended."""
+        with self._mutex:
+            pass
+
+    def _lock_others(self, deadline: float) -> int | None:
+        """None where no such lock can be had; preconditions then guard alone."""
+        for open_descriptor in (self._backend.lock_descriptor, self._open_lock_file):
+            descriptor = None
+            try:
+                if (descriptor := open_descriptor()) is not None:
+                    _flock(descriptor, deadline)
+                    return descriptor
+            except (OSError, ImportError) as error:  # NFS cannot lock a folder, and Windows has no fcntl
+                if descriptor is not None:
+                    os.close(descriptor)
+                if isinstance(error, Busy):
+                    raise
+        return None
+
+    def _open_lock_file(self) -> int | None:
+        if self._state_folder is None:
+            return None
+        make_private_folder(self._state_folder)
+        return os.open(self._state_folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def _flock(descriptor: int, deadline: float) -> None:
+    import fcntl
+
+    while True:
+        with suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if time.monotonic() > deadline:
+            raise Busy
+        time.sleep(0.002)

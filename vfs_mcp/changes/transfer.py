@@ -1,0 +1,75 @@
+"""Plan the copy or move of a file, a link or a whole folder."""
+
+from ..errors import AlreadyExists, Denied, InvalidArgument, NotADirectory, NotAFile
+from ..fs import paths
+from ..fs.confinement import Place
+from ..fs.entry import Entry
+from ..fs.faults import not_a_file
+from .plan import Action, Plan
+
+
+def plan_transfer(plan: Plan, source: Place, destination: Place, *, move: bool, overwrite: bool) -> None:
+    fs = plan.fs
+    if move and not source.path:
+        raise Denied("The root itself cannot be moved. Move what it holds.")
+    top = fs.require(source)
+    if destination.path == top.path:
+        raise InvalidArgument("The source and the destination are the same. Give another destination.")
+    if top.kind == "directory" and paths.is_within(destination.path, top.path):
+        raise InvalidArgument(f"'{paths.show(source.spelled)}' cannot go inside itself. Give another destination.")
+    there = fs.look(destination)
+    if there and move and _is_respelling(plan, top, there):
+        there = None
+    if there and not overwrite:
+        raise AlreadyExists(
+            f"'{paths.show(destination.spelled)}' already exists. The destination is the final name, not a folder to "
+            "put it in: give a new name, or pass overwrite: true."
+        )
+    if not there:
+        plan.prepare(destination.path)
+    entries = fs.subtree(top)
+    merging = {destination.path} if there else set()  # destinations that may hold something already
+    for entry in entries:
+        path = paths.rebase(entry.path, top.path, destination.path)
+        if entry is top:
+            old = there
+        elif paths.is_within(path, top.path):
+            raise InvalidArgument("The destination overlaps the source. Move it under another name first.")
+        else:
+            old = fs.probe(path, entry.kind == "directory") if paths.parent_of(path) in merging else None
+        if old:
+            _check_kinds(entry, old)
+            merging.add(path)
+        _plan_one(plan, entry, path, old, move)
+    if move and top.kind == "directory":
+        plan.remove([entry for entry in entries if entry.kind == "directory"])
+        if not there and fs.capabilities.folder_moves:
+            plan.rename = top, destination.path
+
+
+def _plan_one(plan: Plan, entry: Entry, path: str, old: Entry | None, move: bool) -> None:
+    if entry.kind == "directory":
+        if not old:
+            plan.add(Action("mkdir", path, attributes={} if entry.mode is None else {"mode": entry.mode}))
+    elif move or entry.kind == "file":
+        plan.add(Action("move" if move else "copy", path, old, source=entry))
+    elif entry.kind == "link":
+        plan.add(Action("link", path, old, target=plan.fs.link_target(entry)))
+    else:
+        raise not_a_file(entry.path, entry.kind)
+
+
+def _check_kinds(entry: Entry, old: Entry) -> None:
+    name = paths.show(old.path)
+    if entry.kind == "directory" and old.kind != "directory":
+        raise NotADirectory(f"'{name}' is not a folder, so a folder cannot replace it. Delete it first.")
+    if entry.kind != "directory" and old.kind == "directory":
+        raise NotAFile(f"'{name}' is a folder, so a file cannot replace it. Give the file's full new name.")
+    if old.kind == "other":
+        raise not_a_file(old.path, old.kind)
+
+
+def _is_respelling(plan: Plan, source: Entry, there: Entry) -> bool:
+    """Where the store ignores case, a change of case finds the source itself at the destination."""
+    same_name = source.path.casefold() == there.path.casefold() and source.version == there.version
+    return same_name and there.path not in plan.fs.child_paths(paths.parent_of(there.path))

@@ -1,0 +1,54 @@
+"""Fill an empty root with a copy of a folder."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import NotFound
+from .backend import Backend, Scan
+from .discovery import open_backend
+from .entry import Entry
+from .paths import show
+
+log = logging.getLogger(__name__)
+_REPORT_EVERY = 2_000
+
+
+def load_folder(folder: Path, into: Backend) -> None:
+    """A link to a file inside the folder becomes a copy of it. Other links and special files are left out."""
+    if not folder.is_dir():
+        raise NotFound(f"--load needs a folder, and '{folder}' is not one. Check the path.")
+    source = open_backend(folder, {})
+    files, left_out = 0, list[str]()
+    try:
+        with source.scan(deep=True) as scan:
+            for entry in _walk(scan, "", left_out):
+                if entry.kind == "directory":
+                    into.make_folder(entry.path)
+                    continue
+                try:
+                    data, _ = source.read(source.resolve(entry.path, True) if entry.kind == "link" else entry.path)
+                except OSError:
+                    left_out.append(entry.path)
+                    continue
+                into.write(entry.path, [data], replaces=None, attributes={}, tag="load")
+                if (files := files + 1) % _REPORT_EVERY == 0:
+                    log.info("Loading: %s files so far.", f"{files:,}")
+    finally:
+        source.close()
+    if files >= _REPORT_EVERY:
+        log.info("Loaded %s files.", f"{files:,}")
+    if left_out:
+        log.warning("Left out %d links, special or unreadable entries, such as '%s'.", len(left_out), show(left_out[0]))
+
+
+def _walk(scan: Scan, folder: str, left_out: list[str]) -> Iterator[Entry]:
+    try:
+        children = scan.children(folder)
+    except OSError:
+        left_out.append(folder)
+        return
+    for entry in children:
+        yield entry
+        if entry.kind == "directory":
+            yield from _walk(scan, entry.path, left_out)

@@ -1,0 +1,1 @@
+"""The store of changes. docs/history.md describes its format."""

@@ -1,0 +1,121 @@
+"""Where a history keeps its files: a private folder, or memory. Names are `folder/name`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from .. import limits
+
+FOLDERS = ("pending", "changes", "blobs")
+
+
+class Shelf(Protocol):
+    """A missing name raises FileNotFoundError."""
+
+    def prepare(self) -> None: ...
+    def names(self, folder: str) -> list[str]: ...
+    def size(self, name: str) -> int | None: ...
+    def chunks(self, name: str) -> Iterator[bytes]: ...
+    def write(self, name: str, chunks: Iterable[bytes], at: int = 0) -> None:
+        """Replace all from position `at` on."""
+
+    def sync(self, name: str) -> None:
+        """Make a file, or a folder's names, outlast a power cut."""
+
+    def rename(self, name: str, new_name: str) -> None: ...
+    def remove(self, name: str) -> None: ...
+
+
+class DiskShelf:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def prepare(self) -> None:
+        for name in FOLDERS:
+            make_private_folder(self._folder / name)
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(self._path(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def size(self, name: str) -> int | None:
+        try:
+            return os.stat(self._path(name)).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with open(self._path(name), "rb", buffering=0) as file:
+            step = min(os.fstat(file.fileno()).st_size + 1, limits.CHUNK_BYTES)
+            while chunk := file.read(step):
+                yield chunk
+
+    def write(self, name: str, chunks: Iterable[bytes], at: int = 0) -> None:
+        with open(os.open(self._path(name), os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "wb") as file:
+            file.seek(at)
+            file.writelines(chunks)
+            file.truncate()
+
+    def sync(self, name: str) -> None:
+        if os.name == "posix" or name not in FOLDERS:
+            descriptor = os.open(self._path(name), os.O_RDONLY if name in FOLDERS else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def rename(self, name: str, new_name: str) -> None:
+        os.replace(self._path(name), self._path(new_name))
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._folder}/{name}"
+
+
+class MemoryShelf:
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, bytes]] = {name: {} for name in ("", *FOLDERS)}
+
+    def prepare(self) -> None:
+        pass
+
+    def names(self, folder: str) -> list[str]:
+        return [name.rpartition("/")[2] for name in list(self._folders[folder])]
+
+    def size(self, name: str) -> int | None:
+        data = self._holder(name).get(name)
+        return None if data is None else len(data)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        if (data := self._holder(name).get(name)) is None:
+            raise FileNotFoundError(name)
+        yield data
+
+    def write(self, name: str, chunks: Iterable[bytes], at: int = 0) -> None:
+        self._holder(name)[name] = self._holder(name).get(name, b"")[:at] + b"".join(chunks)
+
+    def sync(self, name: str) -> None:
+        pass
+
+    def rename(self, name: str, new_name: str) -> None:
+        self._holder(new_name)[new_name] = self._holder(name).pop(name)
+
+    def remove(self, name: str) -> None:
+        self._holder(name).pop(name, None)
+
+    def _holder(self, name: str) -> dict[str, bytes]:
+        return self._folders[name.rpartition("/")[0]]
+
+
+def make_private_folder(folder: Path) -> None:
+    """Like `mkdir -p`, with mode 0700 for every folder that it makes."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)

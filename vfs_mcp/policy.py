@@ -1,0 +1,42 @@
+"""Which tools are offered, and how often they may run. Policy reads a tool's metadata and nothing else."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from .errors import RateLimited
+from .metadata import RATE_EXTRA, ToolMetadata
+from .settings import ServerSettings
+
+_MINUTE = 60.0
+
+
+def permits(settings: ServerSettings, metadata: ToolMetadata) -> bool:
+    operations = set(metadata.behavior.operations)
+    return not (operations & set(settings.deny_operation) or (settings.read_only and operations != {"read"}))
+
+
+class RateLimit:
+    """A sliding minute, in this process. Refused calls do not count."""
+
+    def __init__(self, name: str, metadata: ToolMetadata, clock: Callable[[], float] = time.monotonic) -> None:
+        self.per_minute: int | None = metadata.extras.get(RATE_EXTRA)
+        self._name, self._clock = name, clock
+        self._calls: deque[float] = deque()
+        self._lock = threading.Lock()
+
+    def admit(self) -> None:
+        if self.per_minute is None:
+            return
+        with self._lock:
+            now = self._clock()
+            while self._calls and self._calls[0] <= now - _MINUTE:
+                self._calls.popleft()
+            if len(self._calls) >= self.per_minute:
+                wait = math.ceil(self._calls[0] + _MINUTE - now)
+                raise RateLimited(
+                    f"{self._name} may run {self.per_minute} times a minute. Retry in {wait} s, and batch your items."
+                )
+            self._calls.append(now)
