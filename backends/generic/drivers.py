@@ -1,0 +1,365 @@
+"""Stores that are reached through fsspec's public methods, and only the ones that never expand a glob."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from typing import IO, Any
+from urllib.parse import quote, unquote
+
+from vfs_mcp import limits
+from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
+from vfs_mcp.fs.backend import Capabilities
+from vfs_mcp.fs.entry import Entry, Kind
+from vfs_mcp.fs.paths import TEMP_SUFFIX, join, name_of, parent_of, show
+
+from .secrecy import fingerprint, public
+from .store import Store, faults, is_name
+
+_KEEPER = f".folder{TEMP_SUFFIX}"  # holds an empty folder open where a key cannot end in a slash
+_LOCAL = {"data", "file", "git", "libarchive", "local", "memory", "tar", "zip"}
+_READ_ONLY = {"data", "dvc", "gist", "git", "github", "http", "https", "libarchive", "reference", "wandb"}
+_RENAMING = {"dbfs", "ftp", "hdfs", "smb", "webdav", "webhdfs"}  # elsewhere `mv` globs, copies and deletes
+_KINDS: dict[str, Kind] = {"file": "file", "directory": "directory", "dir": "directory", "link": "link"}
+_TAG_KEYS = ("generation", "ETag", "etag", "sha", "hex", "checksum")
+_TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modified", "modify")
+
+
+def protocol_of(fs: Any) -> str:
+    return str(fs.protocol if isinstance(fs.protocol, str) else fs.protocol[0])
+
+
+class DriverStore(Store):
+    """A tree with real folders. With `rebuild`, the filesystem is ours, and is built again after a failure."""
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        super().__init__()
+        self._fs, self._rebuild, self._broken = fs, rebuild, False
+        self._lock: AbstractContextManager[Any] = threading.RLock()  # few drivers say that they are thread-safe
+        self._root = root.rstrip("/") or root
+        self.protocol, self.remote = protocol, _is_remote(protocol, fs.storage_options)
+        self.renames = protocol in _RENAMING
+        if self.renames:
+            self.writes = "to a temporary name, then renamed"
+        self.capabilities = Capabilities(writable=protocol not in _READ_ONLY and _can_remove(fs))
+        # Drivers also learn where the store is from the environment, or from a connection string.
+        found = {key: getattr(fs, key, None) for key in ("host", "port", "account_name", "endpoint_url")}
+        host = found["host"] if isinstance(found["host"], str) else ""
+        place = root if "://" in root else f"{protocol}://{host}{'/' * bool(host)}{root.strip('/')}"
+        options = {"arguments": fs.storage_args, **fs.storage_options, **{k: v for k, v in found.items() if v}}
+        self.title = f"the {protocol} store at {public(place)}"
+        self.identity = f"{public(place).rstrip('/')}#{fingerprint(protocol, options)}"
+        self.spellings = (public(place),)
+
+    def reach(self) -> Entry:
+        # Not through `_driver`: start-up shows the driver's own words.
+        self._fs.invalidate_cache()
+        if self._root.strip("/"):
+            return self._entry("", self._fs.info(self._root))
+        self._fs.ls(self._root, detail=False)
+        return Entry("", "directory")
+
+    def info(self, path: str) -> Entry:
+        if not path and not self._root.strip("/"):
+            return Entry("", "directory")
+        with self._driver(path) as fs:
+            return self._entry(path, fs.info(self._full(path)))
+
+    def listing(self, path: str) -> list[Entry]:
+        with self._driver(path) as fs:
+            infos = fs.ls(self._full(path), detail=True)
+        base, found = self._full(path).strip("/"), {}
+        for info in infos:
+            key = str(info["name"]).lstrip("/")
+            if base and not key.startswith(base + "/"):
+                continue
+            name = key[len(base) + 1 :] if base else key
+            if name in ("", _KEEPER) and info["type"] != "directory":  # the folder's own marker
+                continue
+            if info["type"] == "directory" or not info.get("size"):
+                name = name.removesuffix("/")
+            child = join(path, name or "/")
+            if not is_name(name) or not self._is_literal(self._join(child)):
+                entry = Entry(child, "unnamable")
+            else:
+                entry = Entry(child, "directory") if key.endswith("/") else self._entry(child, info)
+            found[entry.path, entry.kind] = entry
+        return list(found.values())
+
+    def read(self, entry: Entry, start: int, end: int) -> bytes:
+        with self._driver(entry.path) as fs:
+            if start == 0 and end == entry.size:
+                return bytes(fs.cat_file(self._full(entry.path)))
+            return bytes(fs.cat_file(self._full(entry.path), start=start, end=end))
+
+    def put(self, path: str, content: IO[bytes], attributes: Mapping[str, Any], replaces: Entry | None) -> None:
+        with self._driver(path) as fs:
+            head = content.read(limits.EDIT_BYTES)
+            if len(head) < limits.EDIT_BYTES:
+                fs.pipe_file(self._full(path), head)
+                return
+            file = fs.open(self._full(path), "wb")
+            try:
+                file.write(head)
+                shutil.copyfileobj(content, file, limits.CHUNK_BYTES)
+            except BaseException:
+                with suppress(Exception):  # closing would publish the part that was sent
+                    file.discard()
+                    file.closed = True
+                raise
+            file.close()
+
+    def rename(self, old: str, new: str, overwrite: bool) -> None:
+        with suppress(FileExistsError), self._driver(new) as fs:
+            fs.mv(self._full(old), self._full(new))
+        try:
+            self.info(old)  # WebHDFS refuses without a word
+        except FileNotFoundError:
+            return
+        if not overwrite:
+            raise FileExistsError(new)
+        self.replace_in_steps(old, new)
+
+    def remove(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.rm_file(self._full(path))
+
+    def make_folder(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.mkdir(self._full(path))
+
+    def remove_folder(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.rmdir(self._full(path))
+
+    def close(self) -> None:
+        if self._rebuild:
+            with suppress(Exception):
+                self._fs.close()
+
+    @contextmanager
+    def _driver(self, path: str) -> Iterator[Any]:
+        with self._lock:
+            try:
+                with faults(path):
+                    if self._broken and self._rebuild:
+                        self._fs, self._broken = self._rebuild(), False
+                    self._fs.invalidate_cache()
+                    yield self._fs
+            except Unavailable:
+                self._broken = not self._fs.async_impl  # an HTTP client mends its own pool
+                raise
+
+    def _join(self, path: str) -> str:
+        if not path:
+            return self._root
+        return f"{self._root.rstrip('/')}/{path}" if self._root else self._fs.root_marker + path
+
+    def _full(self, path: str) -> str:
+        if path and not self._is_literal(self._join(path)):
+            raise Unsupported(f"This store's driver would read '{show(path)}' as another name. Choose another.")
+        return self._join(path)
+
+    def _is_literal(self, full: str) -> bool:
+        if self.protocol == "smb" and "\\" in full:
+            return False
+        if self.protocol == "ftp" and ("\r" in full or "\n" in full):
+            return False
+        return bool(self._fs._strip_protocol(full).lstrip("/") == full.lstrip("/"))
+
+    def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
+        named = str(info.get("type"))
+        is_link = info.get("islink") or "slink" in named or "symlink" in named  # as FTP's listings spell it
+        kind = "link" if is_link else _KINDS.get(named, "other")
+        size = None if info.get("size") is None else int(info["size"])
+        mtime = _seconds(next((info[key] for key in _TIME_KEYS if info.get(key)), None))
+        tag = next((str(info[key]).strip('"') for key in _TAG_KEYS if info.get(key)), None)
+        if kind == "directory":
+            return Entry(path, kind, mtime=mtime)
+        return Entry(path, kind, size, tag or (size, mtime), mtime)
+
+
+class ObjectStore(DriverStore):
+    """Keys in a bucket. It never calls `mkdir` or `rmdir`, which create and delete buckets."""
+
+    may_hold_links = False
+    timed_versions = False
+    writes = "as whole objects"
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        if not root.strip("/"):
+            raise InvalidArgument(f"Name a bucket or container: {protocol}://NAME/PREFIX.")
+        super().__init__(fs, root.strip("/"), protocol, rebuild)
+        self.capabilities = Capabilities(writable=self.capabilities.writable, implicit_folders=True)
+        if rebuild and fs.async_impl:
+            fs.dircache.use_listings_cache = False
+            self._lock = nullcontext()
+        self._marker = "" if self._is_literal(self._root + "/folder/") else _KEEPER
+
+    def reach(self) -> Entry:
+        self._fs.invalidate_cache()
+        if "/" in self._root:
+            with suppress(FileNotFoundError):
+                return self._entry("", self._fs.info(self._root))
+        self._fs.ls(self._root.partition("/")[0], detail=False)  # an empty prefix is an empty root
+        return Entry("", "directory")
+
+    def info(self, path: str) -> Entry:
+        try:
+            return super().info(path)
+        except FileNotFoundError:
+            if path:
+                raise
+            return Entry("", "directory")
+
+    def listing(self, path: str) -> list[Entry]:
+        try:
+            return super().listing(path)
+        except FileNotFoundError:
+            if self.info(path).kind != "directory":
+                raise
+            return []
+
+    def make_folder(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.pipe_file(f"{self._full(path)}/{self._marker}", b"")
+
+    def remove_folder(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._driver(path) as fs:
+            fs.rm_file(f"{self._full(path)}/{self._marker}")
+
+    def is_also_folder(self, path: str) -> bool:
+        return bool(self.listing(path))
+
+    def is_settled(self, entry: Entry) -> bool:
+        return isinstance(entry.version, str)
+
+    def _is_literal(self, full: str) -> bool:
+        if {".", ".."} & set(full.replace("\\", "/").split("/")):  # some stores fold these, backslashes too
+            return False
+        if hasattr(self._fs, "split_path"):  # it takes `?versionId=` off a key
+            return "/".join(self._fs.split_path(full)[:2]) == full
+        return super()._is_literal(full)
+
+
+class MemoryStore(DriverStore):
+    """fsspec's own, whose files other code may hold open and change in place."""
+
+    may_hold_links = False
+    timed_versions = False
+    writes = "whole"
+    _shared_lock = threading.RLock()  # instances share a store unless told not to
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        super().__init__(fs, root.rstrip("/"), protocol, rebuild)
+        self._lock = self._shared_lock
+        self.remote = False
+        self.capabilities = Capabilities(ephemeral=True)
+        self.identity = f"memory://{id(fs.store):x}{self._root}"
+        self.title = "a tree in memory, which is lost when the server stops"
+
+    def info(self, path: str) -> Entry:
+        with self._driver(path) as fs:
+            if self._full(path) in fs.store:  # `info` would scan every file first
+                return self._entry(path, {"type": "file"})
+            return super().info(path)
+
+    def remove(self, path: str) -> None:
+        with self._lock:
+            self._keep_parent(path)
+            super().remove(path)
+
+    def remove_folder(self, path: str) -> None:
+        with self._lock:
+            self._keep_parent(path)
+            super().remove_folder(path)
+
+    def is_settled(self, entry: Entry) -> bool:
+        return False
+
+    def _keep_parent(self, path: str) -> None:
+        with suppress(FileExistsError):
+            self.make_folder(parent_of(path))
+
+    def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
+        file = self._fs.store.get(self._join(path)) if info["type"] == "file" else None
+        if file is None:
+            return super()._entry(path, info)
+        return Entry(path, "file", file.size, (id(file), file.created, file.size), file.modified.timestamp())
+
+
+class WebStore(DriverStore):
+    """A web server's index pages. Only a parent's page tells a folder from a file."""
+
+    may_hold_links = False
+
+    def reach(self) -> Entry:
+        info = self._fs.info(self._root)
+        is_page = info.get("mimetype") == "text/html"
+        return Entry("", "directory") if is_page else self._entry("", info)
+
+    def info(self, path: str) -> Entry:
+        if path and (path, "directory") in self._children(parent_of(path)):
+            return Entry(path, "directory")
+        with self._driver(path) as fs:
+            info = fs.info(self._join(path))
+        return Entry("", "directory") if not path and info.get("mimetype") == "text/html" else self._entry(path, info)
+
+    def listing(self, path: str) -> list[Entry]:
+        found = []
+        for child, kind in self._children(path):
+            with suppress(FileNotFoundError), self._driver(child) as fs:
+                found.append(self._entry(child, fs.info(self._join(child))) if kind == "file" else Entry(child, kind))
+        return found
+
+    def read(self, entry: Entry, start: int, end: int) -> bytes:
+        data = super().read(entry, start, end)
+        return data[start:end] if len(data) == entry.size else data  # a server may ignore the range
+
+    def is_settled(self, entry: Entry) -> bool:
+        return False
+
+    def close(self) -> None:
+        if self._rebuild and self._fs._session:
+            self._fs.close_session(self._fs.loop, self._fs._session)
+
+    def _children(self, path: str) -> set[tuple[str, Kind]]:
+        base, found = self._join(path) + "/", set[tuple[str, Kind]]()
+        with self._driver(path) as fs:
+            links = fs.ls(base, detail=False)
+        for link in links:
+            rest = link.removeprefix(base).removeprefix("./")
+            name = unquote(rest.removesuffix("/"))
+            if link.startswith(base) and is_name(name) and "?" not in rest and "#" not in rest:
+                found.add((join(path, name), "directory" if rest.endswith("/") else "file"))
+        return found
+
+    def _join(self, path: str) -> str:
+        return super()._join(quote(path, errors="surrogateescape"))
+
+    def _is_literal(self, full: str) -> bool:
+        return "%5C" not in name_of(full)  # a Windows server takes it for a separator
+
+
+def _is_remote(protocol: str, options: Mapping[str, Any]) -> bool:
+    inner = options.get("target_protocol")
+    return protocol not in _LOCAL or bool(inner and _is_remote(inner, options.get("target_options") or {}))
+
+
+def _can_remove(fs: Any) -> bool:
+    """fsspec has no flag for read-only drivers, but none of them supplies a way to delete."""
+    own = (kind for kind in type(fs).__mro__ if kind.__module__ not in ("fsspec.spec", "fsspec.asyn"))
+    return any(name in vars(kind) for kind in own for name in ("rm_file", "_rm_file", "_rm"))
+
+
+def _seconds(value: Any) -> float | None:
+    if isinstance(value, str):
+        try:
+            is_ftp = value[:14].isdigit() and len(value) >= 14
+            value = datetime.fromisoformat(f"{value[:8]}T{value[8:]}" if is_ftp else value)
+        except ValueError:
+            return None
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    return float(value) if isinstance(value, int | float) else None
