@@ -47,9 +47,9 @@ def recover(fs: RootedFileSystem, history: History) -> None:
     """Run under the lock, so no pending record belongs to a live change."""
     for journal in Journal.interrupted(history):
         record = journal.record
-        unfinished = not record.done and len(record.plans) > record.settled
+        unfinished = not (record.done or record.permanent) and len(record.plans) > record.settled
         left: list[str] = []
-        while not record.done and len(record.plans) > record.settled:
+        while unfinished and len(record.plans) > record.settled:
             steps = record.plans[-1]
             try:
                 fs.backend.tidy([path for step in steps for path in step.paths], record.id)

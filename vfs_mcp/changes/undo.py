@@ -14,10 +14,13 @@ from .plan import Plan
 
 
 class Undo:
-    """`own` is the ids of the changes that this server made; with no `change_id`, they are the only candidates."""
+    """`own` is the ids of the changes that this server made; with no `change_id`, they are the only candidates.
+
+    `only` narrows it to some paths, each given by all the names that it may have been recorded under.
+    """
 
     def __init__(
-        self, fs: RootedFileSystem, history: History, change_id: str | None, only: list[str], own: Collection[str]
+        self, fs: RootedFileSystem, history: History, change_id: str | None, only: list[list[str]], own: Collection[str]
     ) -> None:
         self.header: dict[str, Any] = {}
         self.steps: list[Step] = []
@@ -55,11 +58,15 @@ class Undo:
     def _choose(self, steps: dict[int, Step], change_id: str) -> dict[int, Step]:
         """The steps on the wanted paths, on the other ends of their moves, and on the folders that they need back."""
         chosen: dict[int, Step] = {}
-        for wanted in self._only:
-            found = {at: step for at, step in steps.items() if any(paths.is_within(p, wanted) for p in step.paths)}
+        for names in self._only:
+            found = {
+                at: step
+                for at, step in steps.items()
+                if any(paths.is_within(path, name) for path in step.paths for name in names)
+            }
             if not found:
                 raise InvalidArgument(
-                    f"Change {change_id} has nothing left to undo at '{paths.show(wanted)}'. Pass one of its paths."
+                    f"Change {change_id} has nothing left to undo at '{paths.show(names[0])}'. Pass one of its paths."
                 )
             chosen |= found
         while True:

@@ -75,6 +75,10 @@ class Confinement:
             self.rules.check(place.path, folder=True, name=place.spelled)
         return entry
 
+    def is_link(self, place: Place) -> bool:
+        """Whether the last name that the caller gave is a link."""
+        return place.path != place.spelled and self.locate(paths.show(place.spelled), follow=False).path != place.path
+
     def require(self, place: Place) -> Entry:
         if entry := self.look(place):
             return entry

@@ -1,11 +1,13 @@
 """Files as the matcher wants them: valid UTF-8 with LF line ends, whatever was saved."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from .. import limits
 from ..errors import BadEncoding
 from ..fs.entry import Entry
+from ..fs.rooted import RootedFileSystem
 from ..text.documents import may_be_document
 from ..text.encoding import by_bom, detect, displayed, is_binary, unmarked_utf16
 from ..text.source import Source
@@ -71,8 +73,10 @@ def searchable(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
 
-def blocks(source: Source, position: int, line: int) -> Iterator[Block]:
-    """A large file from a place where an earlier block began."""
+def large_blocks(fs: RootedFileSystem, entry: Entry, file: Large, position: int = 0, line: int = 1) -> Iterator[Block]:
+    """A large file from its start, or from a place where an earlier block began."""
+    now = fs.probe(entry.path)
+    source = Source(file.head, (now and now.size) or 0, partial(fs.read_range, entry.path))
     unit, position = source.encoding.unit, max(position, source.start)
     while data := source.fetch(position, position + limits.CHUNK_BYTES):
         marks = source.encoding.newline_map(data)

@@ -22,6 +22,17 @@ class Excerpt(NamedTuple):
     line: str
     after: list[str]
 
+    def smaller(self) -> "Excerpt":
+        """For a small budget: less context first, then less of the line."""
+        if self.before or self.after:
+            keep = max(len(self.before), len(self.after)) // 2
+            return self._replace(before=self.before[max(len(self.before) - keep, 0) :], after=self.after[:keep])
+        if (width := len(self.line) * 3 // 4) < 20:
+            return self
+        start = max(min(self.line.find(self.match.rstrip("…")[:20]) - width // 3, len(self.line) - width), 0)
+        line = "…" * bool(start) + self.line[start : start + width] + "…" * (start + width < len(self.line))
+        return self._replace(match=self.match[: width // 2], line=line)
+
 
 def hits(pattern: Pattern, block: Block, after_line: int) -> Iterator[Hit]:
     """The first match in each line past `after_line`."""

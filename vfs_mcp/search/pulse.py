@@ -1,11 +1,13 @@
 """The link between long work and the client that waits for it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from .. import limits
 from ..errors import Cancelled
 
+T = TypeVar("T")
 _REPORT_SECONDS = 0.1
 
 
@@ -29,6 +31,11 @@ class Pulse:
         if self._report and count and (now := time.monotonic()) >= self._next_report:
             self._next_report = now + _REPORT_SECONDS
             self._report(self._done)
+
+    def watching(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self.advance(1)
+            yield item
 
     @property
     def overdue(self) -> bool:

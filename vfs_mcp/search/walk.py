@@ -30,7 +30,10 @@ class Filter:
 
 
 class Walk:
-    """Entries beneath a folder, in path order, from just past the position `after`. It descends through no link."""
+    """Entries beneath a folder, in path order, from just past the position `after`, or from it `again`.
+
+    It descends through no link.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Walk:
         *,
         depth: int | None = None,
         after: bytes = b"",
+        again: bool = False,
     ) -> None:
         self.scan = fs.scan(deep=depth != 1)
         self.position = after  # of the last entry that was looked at
@@ -50,7 +54,7 @@ class Walk:
         self._fs, self._top, self._filter, self._pulse = fs, top, chosen, pulse
         self._ignore_files = ignore_files
         self._depth = depth or limits.PATH_LEVELS
-        self._after = after
+        self._after, self._again = after, again
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +95,7 @@ class Walk:
                 folder = kind == "directory"
                 passed = False
                 if after:
-                    passed = order(entry) <= after
+                    passed = order(entry) < after if self._again else order(entry) <= after
                     if not passed:
                         after = b""
                     elif not (folder and after.startswith(order(entry))):

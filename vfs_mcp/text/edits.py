@@ -55,7 +55,7 @@ class Substitution:
         self._pattern = Pattern(self._search, literal=not use_regex, ignore_case=ignore_case, whole_word=whole_word)
 
     def may_match(self, flat: bytes) -> bool:
-        return self._raw or self._pattern.may_match(flat)
+        return self._raw or (self._pattern.may_match(flat) and self._pattern.search(flat) is not None)
 
     def apply(self, text: str, check: Check) -> tuple[str, int]:
         """The new text and the number of replacements."""

@@ -1,0 +1,37 @@
+"""delete_items: remove files and folders."""
+
+from ..changes.plan import Plan
+from ..errors import Denied
+from ..metadata import Behavior
+from .kit.arguments import Arguments, Batch
+from .kit.batch import change_paths
+from .kit.reply import Item, Reply
+from .kit.tool import Call, tool
+
+DESCRIPTION = """
+Delete files, and folders with all that they hold. Paths are literal, not globs. A missing path is a success with a
+note. permanent: true keeps no copy for undo: use it only when a delete is refused as too large and the user agrees.
+"""
+
+
+class DeleteItems(Arguments):
+    paths: Batch[str]
+    permanent: bool = False
+
+
+def _plan(given: str, plan: Plan) -> Item:
+    place = plan.fs.locate(given, follow=False, change=True)
+    if not place.path:
+        raise Denied("The root itself cannot be deleted. Name what is in it.")
+    if (top := plan.fs.look(place)) is None:
+        return {"note": f"Nothing was deleted: {plan.fs.miss(place.spelled)}"}
+    plan.remove(plan.fs.subtree(top))
+    return {}
+
+
+def delete_items(call: Call, arguments: DeleteItems) -> Reply:
+    return change_paths(call, arguments.paths, _plan, header={"permanent": arguments.permanent})
+
+
+BEHAVIOR = Behavior.model_construct(operations=("delete",), destructive=True, idempotent=True)
+TOOL = tool("delete_items", "Delete", DESCRIPTION, BEHAVIOR, DeleteItems, delete_items)

@@ -1,0 +1,89 @@
+"""As much of a file's text as fits a page, in one of `read_content`'s forms, and the place where the next page begins."""
+
+import base64
+import zlib
+from typing import Any, Literal, NamedTuple
+
+from ...errors import Conflict
+from ...text.encoding import displayed
+from ...text.source import Source
+from .reply import compact, longest_start
+
+Form = Literal["raw", "lines", "numbered", "base64"]
+_WIDEST = 4  # bytes in a character
+_ANCHOR = 256  # bytes before a page's end that must be the same when the next page is asked for
+
+
+class Mark(NamedTuple):
+    offset: int = 0
+    line: int = 0  # 0 where it is not needed, since counting would read the whole file
+    anchor: int = 0
+
+
+class Excerpt(NamedTuple):
+    content: Any
+    rest: Mark | None
+    whole_lines: bool = True  # False if not even one line fitted
+
+
+def excerpt(source: Source, form: Form, first: int | None, last: int | None, mark: Mark, room: int) -> Excerpt:
+    if mark.offset and _anchor(source, mark.offset) != mark.anchor:
+        raise Conflict("This file has changed since the last page. Read it again without the cursor.")
+    if form == "base64":
+        data = source.fetch(mark.offset, mark.offset + max(room, 0) // 4 * 3)
+        end = mark.offset + len(data)
+        rest = Mark(end, 0, _anchor(source, end)) if end < source.size else None
+        return Excerpt(base64.b64encode(data).decode(), rest, not rest)
+    offset, line = mark[:2] if mark.offset else _start(source, first or 1, form != "raw" or (last or 0) > 0)
+    stop = source.tail_start(-last - 1) if last and last < 0 else source.size
+    end = min(stop, offset + (max(room, 0) + 2) * _WIDEST)
+    text, more = source.decode(source.fetch(offset, end), final=end >= stop), end < stop
+    if last and last > 0 and text.count("\n") > last - line:
+        text, more = text[: len(text) - len(text.split("\n", max(last - line + 1, 0))[-1])], False
+    content, taken = _raw(text, room, more) if form == "raw" else _by_line(text, line, room, more, form == "lines")
+    if taken == len(text) and not more:
+        return Excerpt(content, None)
+    offset += len(source.encoding.encode(text[:taken]))
+    lines = text.count("\n", 0, taken)
+    return Excerpt(content, Mark(offset, line and line + lines, _anchor(source, offset)), lines > 0)
+
+
+def _start(source: Source, first: int, numbered: bool) -> tuple[int, int]:
+    if first > 0:
+        return source.line_start(first), first
+    offset = source.tail_start(-first)
+    return offset, source.line_number(offset) if numbered else 0
+
+
+def _anchor(source: Source, offset: int) -> int:
+    return zlib.crc32(source.fetch(max(offset - _ANCHOR, 0), offset))
+
+
+def _raw(text: str, room: int, more: bool) -> tuple[str, int]:
+    # Escapes take six characters at the most.
+    taken = len(text) if len(text) * 6 <= room else longest_start(text, room)
+    if taken < len(text) or more:
+        taken = text.rfind("\n", 0, taken) + 1 or taken
+    return displayed(text[:taken]), taken
+
+
+def _by_line(text: str, number: int, room: int, more: bool, as_json: bool) -> tuple[Any, int]:
+    """A line is split only when it is first on the page. Its pieces then carry the same number."""
+    lines: list[Any] = []
+    taken = 0
+    while taken < len(text):
+        end = text.find("\n", taken) + 1
+        line = text[taken : end - 1].removesuffix("\r") if end else text[taken:]
+        frame = len(str(number)) + (len('{"lineNumber":,"content":""},') if as_json else len("|\n"))
+        size = longest_start(line, room - frame) if as_json else min(len(line), room - frame)
+        whole = size == len(line) and room >= frame and bool(end or not more)
+        if not whole and (lines or size <= 0):
+            break
+        piece = displayed(line[:size])
+        lines.append({"lineNumber": number, "content": piece} if as_json else f"{number}|{piece}")
+        if not whole:
+            taken += size
+            break
+        room -= frame + (len(compact(piece)) - 2 if as_json else size)
+        taken, number = end or len(text), number + 1
+    return lines if as_json else "\n".join(lines), taken

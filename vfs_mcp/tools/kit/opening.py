@@ -1,0 +1,96 @@
+"""Open a file for `read_content`: its content decides whether it is text, a document, media or binary."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+
+from ... import limits
+from ...errors import TooLarge
+from ...fs.entry import Entry
+from ...text import documents, encoding, media
+from ...text.source import Source
+from .reply import Item
+from .tool import Call
+
+_OPAQUE = "application/octet-stream"
+
+
+@dataclass
+class Opened:
+    facts: Item  # all of the file's entry but its path and content
+    source: Source | None = None
+    media: bytes | None = None  # an image or a sound that is fit to send
+
+
+def open_file(call: Call, given: str, codec: str | None, *, as_text: bool, tail: bool) -> Opened:
+    fs = call.root.fs
+    head, entry = fs.fetch(given, limits.SNIFF_BYTES if tail else limits.WHOLE_READ_BYTES)
+    size = entry.size or 0
+    if len(head) < size <= limits.WHOLE_READ_BYTES:
+        head, entry = fs.fetch(given, limits.WHOLE_READ_BYTES)
+        size = entry.size or 0
+    whole = len(head) >= size
+    facts: Item = {"sha256": hashlib.sha256(head).hexdigest()} if whole else {}
+
+    def fetch(start: int, end: int) -> bytes:
+        call.pulse.advance(1)
+        return fs.read_range(entry.path, start, end)
+
+    if codec == encoding.BASE64:
+        return Opened(facts | {"encoding": codec, "size": size}, Source(head, size, fetch, encoding.UTF8))
+    if (as_text or documents.may_be_document(head)) and (found := _document(call, head, entry)):
+        source = Source.of_text(found.text)
+        return Opened(facts | {"total_lines": source.total_lines(), "extracted": found.kind}, source)
+    kind = media.sniff(head)
+    if kind and kind.startswith(("image/", "audio/")):
+        return _media(call, kind, head, entry, facts)
+    if not codec and encoding.is_binary(head):
+        facts = {"binary": True, "size": size, "mime_type": kind or _OPAQUE} | facts
+        if likely := encoding.unmarked_utf16(head):
+            facts["note"] = f"It looks like {likely} text with no BOM. Pass that as encoding."
+        return Opened(facts)
+    source = Source(head, size, fetch, encoding.named(codec, head) if codec else None)
+    return Opened(facts | ({"total_lines": source.total_lines()} if whole else {"size": size}), source)
+
+
+def media_block(kind: str, data: bytes) -> Item:
+    return {"type": kind.partition("/")[0], "data": base64.b64encode(data).decode(), "mimeType": kind}
+
+
+def _whole(call: Call, head: bytes, entry: Entry) -> bytes:
+    return head if len(head) >= (entry.size or 0) else b"".join(call.root.fs.chunks(entry))
+
+
+def _document(call: Call, head: bytes, entry: Entry) -> documents.Extracted | None:
+    packed = documents.may_be_document(head)
+    if not packed and head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] != b"{" and not encoding.by_bom(head):
+        return None
+    if (size := entry.size or 0) > limits.DOCUMENT_BYTES:
+        if documents.kind_of(head) or b'"cells"' in head[:100]:
+            raise TooLarge(
+                f"This document is {limits.in_words(size)}; the limit is {limits.in_words(limits.DOCUMENT_BYTES)}. "
+                "Ask the user to split it."
+            )
+        return None
+    data = _whole(call, head, entry)
+    if packed:
+        return documents.extract(data, call.pulse.check)
+    text = documents.notebook_text(data, call.pulse.check)
+    return None if text is None else documents.Extracted("ipynb", text)
+
+
+def _media(call: Call, kind: str, head: bytes, entry: Entry, facts: Item) -> Opened:
+    facts = {"size": entry.size, "mime_type": kind} | facts
+    data = b""
+    if (entry.size or 0) > limits.MEDIA_BYTES:
+        fault: str | None = f"it is over {limits.in_words(limits.MEDIA_BYTES)}"
+    elif kind.startswith("audio/") and not call.audio:
+        fault = "this client's protocol revision has no audio"
+    else:
+        data = _whole(call, head, entry)
+        fault = media.image_fault(data) if kind.startswith("image/") else None
+    return Opened(not_shown(facts, fault)) if fault else Opened(facts, media=data)
+
+
+def not_shown(facts: Item, why: str) -> Item:
+    return {"binary": True} | facts | {"note": f"Not shown: {why}."}

@@ -1,0 +1,127 @@
+"""A tool's answer, and how results are cut to fit the budget while their JSON stays valid."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import TooLarge, VfsError
+from ...text.encoding import displayed
+
+Item = dict[str, Any]
+
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_USEFUL_DIFF = 400  # characters; rather a few diffs this long than many stubs
+_CUT = "…"
+
+
+@dataclass
+class Reply:
+    text: str
+    notes: dict[str, Any] = field(default_factory=dict)
+    blocks: list[dict[str, Any]] = field(default_factory=list)  # images, audio and links, in their wire form
+    is_error: bool = False
+    codes: list[str] = field(default_factory=list)  # of the failures, for the audit log
+
+    @property
+    def notes_text(self) -> str:
+        return compact(self.notes) if self.notes else ""
+
+
+def failure(error: VfsError) -> Item:
+    return {"error": displayed(str(error)), "code": error.code}
+
+
+def failed_call(error: VfsError, budget: int) -> Reply:
+    return Reply(compact(shortened(failure(error), budget)), is_error=True, codes=[error.code])
+
+
+def no_room() -> TooLarge:
+    return TooLarge("One result is too long for a reply. The user can raise --max-output.")
+
+
+def with_hint(notes: dict[str, Any], hint: str) -> dict[str, Any]:
+    return notes | {"hint": f"{notes['hint']} {hint}" if "hint" in notes else hint}
+
+
+def fitted(
+    items: list[Any], budget: int, notes: dict[str, Any], frame: Item | None = None, key: str = "results"
+) -> Reply:
+    """The items as an array, or under `key` in `frame`. Diffs are shortened first, and failures dropped last."""
+    codes = [item["code"] for item in items if isinstance(item, dict) and "code" in item]
+    reply = Reply("", notes, is_error=bool(items) and len(codes) == len(items), codes=codes)
+
+    def text_of(kept: list[Any]) -> str:
+        return compact(kept if frame is None else frame | {key: kept})
+
+    def spare(kept: list[Any]) -> int:
+        return budget - len(text_of(kept)) - len(reply.notes_text)
+
+    if spare(items) < 0 and any(isinstance(item, dict) and "diff" in item for item in items):
+        reply.notes = with_hint(notes, "Diffs were cut to fit.")
+        stubs = [item | {"diff": _CUT} if item.get("diff") else item for item in items]
+        items = _share_among_diffs(items, room if (room := spare(stubs)) >= 0 else budget // 4)
+    if spare(items) < 0:
+        reply.notes = with_hint(notes | {"omitted": len(items)}, "Results were left out to fit, successes first.")
+        kept = _keep(items, spare([]))
+        reply.notes["omitted"] = len(items) - len(kept)
+        items = kept
+    reply.text = text_of(items)
+    return reply
+
+
+def shortened(item: Item, room: int) -> Item:
+    """Cut an item's longest texts until it fits. Their ends go last, since a message ends with its advice."""
+    item = dict(item)
+    while (excess := len(compact(item)) - room) > 0:
+        key = max(item, key=lambda key: len(item[key]) if isinstance(item[key], str) else 0)
+        text = item[key]
+        if not isinstance(text, str) or len(text) < 24:
+            break
+        keep = max(len(text) - excess - 1, len(text) // 2)
+        item[key] = text[: keep // 2] + _CUT + text[keep // 2 - keep :]
+    return item
+
+
+def longest_start(text: str, room: int) -> int:
+    """How many of a text's characters fit in `room` once they are escaped for JSON."""
+    low, high = 0, min(len(text), max(room, 0))
+    if len(compact(text[:high])) - 2 <= room:
+        return high
+    while low < high:
+        middle = (low + high + 1) // 2
+        cost = len(compact(text[low:middle])) - 2
+        low, high, room = (middle, high, room - cost) if cost <= room else (low, middle - 1, room)
+    return low
+
+
+def _share_among_diffs(items: list[Item], room: int) -> list[Item]:
+    sizes = sorted(len(compact(item["diff"])) for item in items if item.get("diff"))
+    left, share = room, room
+    for done, size in enumerate(sizes):
+        share = left // (len(sizes) - done)
+        if size > share:
+            break
+        left -= size
+    shared = []
+    for item in items:
+        if diff := item.get("diff"):
+            if (end := longest_start(diff, min(max(share, _USEFUL_DIFF), room))) < len(diff):
+                diff = diff[: diff.rfind("\n", 0, end) + 1] + _CUT
+            room -= len(compact(diff)) - len(compact(_CUT))
+            item = item | {"diff": diff}
+        shared.append(item)
+    return shared
+
+
+def _keep(items: list[Any], room: int) -> list[Any]:
+    def rank(at: int) -> int:
+        code = items[at].get("code") if isinstance(items[at], dict) else None
+        return 2 if code is None else code == "ABORTED"
+
+    kept = {}
+    for at in sorted(range(len(items)), key=rank):
+        item = items[at] if kept or not isinstance(items[at], dict) else shortened(items[at], room - 1)
+        if (room := room - len(compact(item)) - 1) < 0:
+            break
+        kept[at] = item
+    return [kept[at] for at in sorted(kept)]

@@ -1,0 +1,96 @@
+"""A tool, and what its handler is given."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ...changes.commit import Outcome
+from ...changes.plan import Plan
+from ...fs import paths
+from ...history.records import Step
+from ...metadata import Behavior
+from ...root import Root
+from ...search.pulse import Pulse
+from ...settings import validated
+from .arguments import Arguments, flat_schema
+from .reply import Reply
+
+T = TypeVar("T")
+A = TypeVar("A", bound=Arguments)
+
+# `model_construct` keeps a validator out of start-up. ToolMetadata checks these all the same.
+READS = Behavior.model_construct(operations=("read",), read_only=True, idempotent=True)
+EDITS = Behavior.model_construct(operations=("update",), destructive=True)
+SETS = Behavior.model_construct(operations=("update",), idempotent=True)
+
+THREAD_NOTE = (
+    "To hand the user a report, picture or other file, put it in {thread}/: "
+    "whatever lands in this thread folder is sent to them as a resource."
+)
+
+
+@dataclass
+class Call:
+    root: Root
+    tool: str
+    budget: int  # characters of text in the reply
+    pulse: Pulse
+    thread: str  # the thread folder
+    own_changes: set[str]  # the ids of the changes that this server made
+    audio: bool = True  # the client's protocol revision has audio blocks
+    change_id: str | None = None
+    steps: list[Step] = field(default_factory=list)
+
+    def commit(self, planners: Iterable[Callable[[Plan], T]], **options: Any) -> Outcome[T]:
+        outcome = self.root.changes.commit(self.tool, planners, self.pulse, **options)
+        self.change_id = outcome.change_id
+        self.steps = [step for steps in outcome.steps for step in steps]
+        if outcome.change_id and "undoes" not in options.get("header", ()):
+            self.own_changes.add(outcome.change_id)
+        return outcome
+
+    def handed_over(self, steps: list[Step]) -> list[Step]:
+        """The steps that left a file in the thread folder, the last one for each path."""
+        last: dict[str, Step] = {}
+        for step in steps:
+            last.pop(step.source or "", None)
+            if step.op != "set":
+                last[step.path] = step
+        files = (step for step in last.values() if step.after and step.after.kind == "file")
+        return [step for step in files if paths.is_within(paths.parent_of(step.path), self.thread)]
+
+    def uri_of(self, steps: list[Step]) -> dict[str, str]:
+        """For an item's JSON, if its steps left one file in the thread folder."""
+        files = self.handed_over(steps)
+        return {"uri": paths.to_uri(files[0].path)} if len(files) == 1 else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str
+    title: str
+    description: str
+    behavior: Behavior
+    schema: Callable[[], dict[str, Any]]
+    run: Callable[[Call, dict[str, Any]], Reply]
+    needs: Callable[[Root], bool] = lambda root: True
+    stands_in_for: str | None = None  # it shares that tool's policy, and is listed only when asked for by name
+    slow: bool = False  # it changes the root only after long work, so it must not hold up the queue of changes
+
+
+def tool(
+    name: str, title: str, description: str, behavior: Behavior, arguments: type[A], handler: Callable[[Call, A], Reply], **more: Any
+) -> Tool:
+    return Tool(
+        name=name,
+        title=title,
+        description=" ".join(description.split()),
+        behavior=behavior,
+        schema=lambda: flat_schema(arguments),
+        run=lambda call, given: handler(call, validated(arguments, given, "argument")),
+        **more,
+    )
+
+
+def has_history(root: Root) -> bool:
+    return root.changes.history is not None and root.fs.capabilities.writable

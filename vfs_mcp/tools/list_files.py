@@ -1,0 +1,87 @@
+"""list_files: a folder or a tree, in path order."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from json.encoder import encode_basestring
+
+from pydantic import Field
+
+from ..errors import NotFound, OutsideRoot
+from ..fs.entry import Entry, order
+from ..fs.paths import show
+from ..search.walk import Filter, Walk
+from .kit.arguments import Arguments, Line
+from .kit.cursor import Cursor
+from .kit.paging import page, walk_notes
+from .kit.reply import Reply, compact
+from .kit.stats import stats_of
+from .kit.tool import READS, Call, tool
+
+DESCRIPTION = """
+List a folder, or find files by name. Gives sorted paths from the root; folders end in "/". To get oriented, pass
+max_depth 2. To find files, pass file_pattern: a gitignore-style glob that matches at any depth ("*.{ts,tsx}") unless
+it has a slash ("src/**/test_*.py", from path). Both imply recursive. A recursive listing skips .git, node_modules and
+what .gitignore excludes, unless include_ignored. include_stats makes the reply ten times as long. A reply that is
+cut ends with next_cursor.
+"""
+
+
+class ListFiles(Arguments):
+    path: str = "."
+    recursive: bool = False
+    include_stats: bool = False
+    file_pattern: str | None = None
+    exclude: list[str] = Field([], description="Globs to leave out")
+    max_depth: Line | None = None
+    include_ignored: bool = False
+    cursor: str | None = None
+
+
+def list_files(call: Call, arguments: ListFiles) -> Reply:
+    fs = call.root.fs
+    recursive = bool(arguments.recursive or arguments.file_pattern or arguments.max_depth)
+    chosen = Filter(arguments.file_pattern, arguments.exclude, arguments.include_ignored or not recursive)
+    after = Cursor.decode(arguments.cursor, arguments, 0).position
+    place = fs.locate(arguments.path)
+    top = fs.require(place)
+    if top.kind != "directory":
+        return Reply(compact(stats_of(show(place.spelled), top, fs.is_link(place))))
+    depth = arguments.max_depth if recursive else 1
+    with Walk(fs, place, chosen, call.pulse, call.root.cache.ignore_files, depth=depth, after=after) as walk:
+        return page(
+            call,
+            arguments,
+            _results(call, walk, arguments.include_stats),
+            lambda end: Cursor(end if isinstance(end, bytes) else order(end)),
+            lambda end: walk_notes([(walk, end)]),
+            "narrow with path, max_depth or file_pattern",
+        )
+
+
+def _results(call: Call, walk: Walk, with_stats: bool) -> Iterator[tuple[str | None, Entry | bytes]]:
+    for batch in walk.batches():
+        for entry in batch:
+            name = walk.name(entry.path)
+            listed = name + "/" if entry.kind == "directory" else name
+            if not with_stats:
+                yield encode_basestring(listed), entry
+                continue
+            try:
+                described = _behind(call, walk.scan.describe(entry))
+            except OSError as error:
+                walk.could_not_read(entry, error)
+            else:
+                yield compact({"path": listed, "stats": stats_of(name, described, entry.kind == "link")}), entry
+        if walk.position:
+            yield None, walk.position
+
+
+def _behind(call: Call, entry: Entry) -> Entry:
+    """What a link leads to, if that may be seen; else the entry itself."""
+    if entry.kind == "link":
+        with suppress(NotFound, OutsideRoot, PermissionError):
+            return call.root.fs.look(call.root.fs.locate(show(entry.path))) or entry
+    return entry
+
+
+TOOL = tool("list_files", "List files", DESCRIPTION, READS, ListFiles, list_files)
