@@ -1,4 +1,4 @@
-"""The fast walk of a disk: no `stat` for a plain listing, and listings kept for as long as their folder is unchanged."""
+"""The fast walk of a disk: no `stat` for a plain listing, and listings kept while their folder is unchanged."""
 
 import os
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,7 +12,7 @@ from .status import Version, entry_of, read_file, settled_version, version_of
 
 
 class Listings:
-    """Names and kinds by folder. When it is full, new folders are not admitted: evicting would hit nothing in a walk."""
+    """Names and kinds by folder. When full it admits no more, since evicting would hit nothing in a walk."""
 
     def __init__(self) -> None:
         self.held: dict[str, tuple[Version, list[Entry]]] = {}

@@ -1,0 +1,132 @@
+"""Keys, and reading single objects."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from vfs_mcp.errors import Unsupported
+from vfs_mcp.fs.entry import Entry
+from vfs_mcp.fs.paths import show
+
+from .client import Client, Response
+from .direct import Direct
+from .faults import Refused
+
+KEY_BYTES = 1_024
+# What a PUT would otherwise reset. Responses and requests give them the same names.
+HEADERS = (
+    "ContentType", "CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "Metadata",
+    "WebsiteRedirectLocation", "StorageClass", "ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled",
+)  # fmt: skip
+
+
+class Objects:
+    def __init__(self, client: Client, prefix: str) -> None:
+        self.client, self.prefix = client, prefix
+        self.direct = Direct(client)
+
+    def key(self, path: str) -> str:
+        key = self.prefix + path
+        try:
+            if len(key.encode()) > KEY_BYTES:
+                raise OSError(errno.ENAMETOOLONG, path)
+        except UnicodeEncodeError:
+            raise Unsupported(f"'{show(path)}' is not valid UTF-8, as keys must be. Choose another name.") from None
+        return key
+
+    def folder_key(self, path: str) -> str:
+        return self.key(path + "/" if path else "")
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            raise refusal.as_os_error(self.client.bucket) from None
+
+    def list(self, **parameters: Any) -> Response:
+        with self.faults():
+            return self.client.call("list_objects_v2", **parameters)
+
+    def head(self, path: str) -> Entry | None:
+        try:
+            response = self.client.call("head_object", Key=self.key(path))
+        except Refused as refusal:
+            self._absent(path, refusal)
+            return None
+        return _entry(path, response, response["ContentLength"])
+
+    def get(self, path: str, start: int, end: int | None) -> tuple[bytes, Entry] | None:
+        if end is not None and end <= start:
+            return (b"", entry) if (entry := self.head(path)) else None
+        span = f"bytes={start}-{'' if end is None else end - 1}"
+        try:
+            response = self.client.call("get_object", Key=self.key(path), Range=span)
+        except Refused as refusal:
+            if refusal.status != 416:
+                self._absent(path, refusal)
+                return None
+            entry = self.head(path)  # empty, or shorter than `start`; unless it has just been replaced
+            return self.get(path, start, end) if entry and (entry.size or 0) > start else entry and (b"", entry)
+        data, total = response["Body"], response.get("ContentRange", "").rpartition("/")[2]
+        if not total.isdecimal():  # the store sent it all
+            return data[start:end], _entry(path, response, len(data))
+        return data, _entry(path, response, int(total))
+
+    def version(self, path: str) -> str | None:
+        status, etag, _ = self.client.run(self.direct.send("HEAD", self.key(path), {}))
+        if status == 404 or (status == 200 and etag):
+            return etag if status == 200 else None
+        return str(entry.version) if (entry := self.head(path)) else None
+
+    def folder(self, path: str) -> Entry | None:
+        """Its `native` says whether it has a marker."""
+        if len((self.prefix + path).encode("utf-8", "replace")) >= KEY_BYTES:
+            return None
+        prefix = self.folder_key(path)
+        page = self.list(Prefix=prefix, MaxKeys=1)
+        while not page.get("Contents") and page.get("NextContinuationToken"):
+            page = self.list(Prefix=prefix, MaxKeys=1, ContinuationToken=page["NextContinuationToken"])
+        first = page.get("Contents", [])[:1]
+        return Entry(path, "directory", native=first[0]["Key"] == prefix) if first else None
+
+    def headers(self, entry: Entry) -> dict[str, Any]:
+        known = entry if entry.native else self.head(entry.path)
+        return dict(known.native["headers"]) if known else {}
+
+    def tagging(self, entry: Entry) -> dict[str, str]:
+        """A GET says how many tags there are, and a HEAD may not."""
+        count = entry.native["tags"] if entry.native else None
+        try:
+            tags = [] if count == 0 else self.client.call("get_object_tagging", Key=self.key(entry.path))["TagSet"]
+        except Refused as refusal:
+            if count and not refusal.is_lost_race:  # they are known to be there, so they may not be dropped
+                raise refusal.as_os_error(self.client.bucket) from None
+            tags = []
+        return {"Tagging": urlencode([(tag["Key"], tag["Value"]) for tag in tags], quote_via=quote)} if tags else {}
+
+    def _absent(self, path: str, refusal: Refused) -> None:
+        """Return if the refusal means a missing key. Under a policy for one prefix, AWS says that with 403."""
+        error = refusal.as_os_error(self.client.bucket)
+        if isinstance(error, PermissionError):
+            first = self.list(Prefix=self.key(path), MaxKeys=1).get("Contents", [])
+            if not first or first[0]["Key"] != self.key(path):
+                return
+        if refusal.status == 400 and max(map(len, path.encode().split(b"/"))) > 255:  # MinIO's limit; HEAD has no code
+            raise OSError(errno.ENAMETOOLONG, path)
+        if not isinstance(error, FileNotFoundError):
+            raise error from None
+
+
+def _entry(path: str, response: Response, size: int) -> Entry:
+    headers = {name: response[name] for name in HEADERS if response.get(name)}
+    if headers.get("StorageClass") == "STANDARD":
+        del headers["StorageClass"]
+    if "Expires" in response:
+        headers["Expires"] = response["Expires"].isoformat()
+    tags = response.get("TagCount", 0 if "Body" in response else None)
+    moment = response.get("LastModified")
+    native = {"headers": headers, "tags": tags}
+    return Entry(path, "file", size, response.get("ETag"), moment and moment.timestamp(), native=native)
