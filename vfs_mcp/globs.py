@@ -207,7 +207,7 @@ def _bracket(glob: str, at: int) -> tuple[str, int]:
 def _named_class(name: str) -> list[tuple[int, int]]:
     if name not in _CLASSES:
         raise _Malformed(f"there is no class [:{name[:20]}:]")
-    members: list[bytes] = re2.findall(f"[[:{name}:]]".encode(), bytes(range(128)))  # type: ignore[no-untyped-call]
+    members: list[bytes] = re2.findall(f"[[:{name}:]]".encode(), bytes(range(128)))
     return [(member[0], member[0]) for member in members]
 
 

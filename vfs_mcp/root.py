@@ -42,6 +42,11 @@ class Root:
             history = History(shelf, settings.history_size, backend.identity)
         self.changes = Changes(self.fs, history, ChangeLock(backend, None if ephemeral else own_folder))
 
+    def protect(self, host_file: Path) -> None:
+        """Keep tools from changing one of the server's own files, if it lies in the root."""
+        for path in self.fs.inside(host_file):
+            self.fs.rules.protect(path)
+
     def close(self) -> None:
         """Let a change in progress end, then release the store."""
         self.changes.wait_until_idle()

@@ -26,7 +26,7 @@ HostPath = Annotated[Path, AfterValidator(_host_path)]
 class RootSettings(Model):
     """What `open_root` takes."""
 
-    storage_options: dict[str, Any] = Field({}, repr=False)
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
     load: HostPath | None = None
     deny: tuple[str, ...] = ()
     deny_secrets: bool = False
@@ -34,7 +34,7 @@ class RootSettings(Model):
     unprotect: tuple[str, ...] = ()
     history: HostPath | None = None
     no_history: bool = False
-    history_size: int = Field(limits.HISTORY_BYTES, ge=1)
+    history_size: int = Field(default=limits.HISTORY_BYTES, ge=1)
 
 
 class ServerSettings(Model):
@@ -42,8 +42,8 @@ class ServerSettings(Model):
 
     read_only: bool = False
     deny_operation: tuple[Operation, ...] = ()
-    tools: tuple[str, ...] | None = Field(None, min_length=1)
-    max_output: int = Field(limits.DEFAULT_OUTPUT, ge=limits.MIN_OUTPUT)
+    tools: tuple[str, ...] | None = Field(default=None, min_length=1)
+    max_output: int = Field(default=limits.DEFAULT_OUTPUT, ge=limits.MIN_OUTPUT)
     no_links: bool = False
     audit_log: HostPath | None = None
     thread_dir: str = "thread"
@@ -55,8 +55,8 @@ class TransportSettings(Model):
     """How the command line serves."""
 
     transport: Literal["stdio", "http"] = "stdio"
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(8000, ge=0, le=65535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65535)
     stateless: bool = False
     allow_host: tuple[str, ...] = ()
     allow_origin: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Carry out a plan on the backend."""
 
-import os
+import posixpath
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from functools import partial
 from ..errors import Unavailable, Unsupported, VfsError
 from ..fs import paths
 from ..fs.backend import Backend
+from ..fs.entry import Entry
 from ..fs.faults import translate
 from .plan import Action, Plan
 
@@ -44,10 +45,9 @@ class Applier:
             self._run_one(rest[0])
         else:
             list(self._backend.each(self._run_one, rest))
-        self._remove_files([at for at, action in removed.items() if not action.on_folder])
-        for at in sorted(removed, key=lambda at: removed[at].path, reverse=True):
-            if removed[at].on_folder:
-                self._attempt([at], removed[at].path, partial(self._backend.remove_folder, removed[at].path))
+        deepest_first = sorted(removed, key=lambda at: removed[at].path, reverse=True)
+        self._remove([at for at in deepest_first if not removed[at].on_folder], self._backend.remove_files)
+        self._remove([at for at in deepest_first if removed[at].on_folder], self._backend.remove_folders)
         for action in reversed(made.values()):  # last, so that a read-only folder can still be filled
             if (mode := action.attributes.get("mode", _OWNER_RWX)) & _OWNER_RWX != _OWNER_RWX:
                 self._attempt([], action.path, partial(self._backend.chmod, action.path, mode))
@@ -127,11 +127,11 @@ class Applier:
             backend.write(path, action.content(), replaces=old, attributes=attributes, tag=tag)
         return None
 
-    def _remove_files(self, places: list[int]) -> None:
+    def _remove(self, places: list[int], remove: Callable[[list[Entry]], None]) -> None:
         for group in [[at] for at in places] if self._keep_going else [places] * bool(places):
             entries = [old for at in group if (old := self._actions[at].old)]
-            common = os.path.commonprefix([entry.path + "/" for entry in entries]).rpartition("/")[0]
-            self._attempt(group, common, partial(self._backend.remove_files, entries), atomic=len(group) == 1)
+            common = posixpath.commonpath([entry.path for entry in entries])
+            self._attempt(group, common, partial(remove, entries), atomic=len(group) == 1)
 
     def _keep_emptied_folders(self) -> None:
         """Removing a folder's last entry leaves the folder, as it does on a disk."""

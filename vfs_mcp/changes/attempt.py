@@ -35,7 +35,7 @@ class Attempt:
         self._tag = os.urandom(4).hex()
 
     def run(self, planner: Callable[[Plan], T]) -> tuple[T, list[Step]]:
-        """Plan and apply, again after each lost race. On failure, nothing of this plan remains, or the error says so."""
+        """Plan and apply, again after each lost race. A failed plan leaves nothing, or its error says what."""
         deadline, pause = time.monotonic() + limits.RACE_SECONDS, 0.002
         while True:
             try:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from .. import limits
-from ..errors import Aborted, VfsError
+from ..errors import Aborted, Unavailable, VfsError
 from ..fs.rooted import RootedFileSystem
 from ..history.records import Step
-from ..history.store import History
+from ..history.store import History, history_faults
 from ..search.pulse import Pulse
 from .attempt import Attempt
 from .lock import Busy, ChangeLock
@@ -18,6 +18,7 @@ from .rollback import recover
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+_OUTAGE = 3  # items in a row; after that, each further one would only wait out its retries
 
 
 @dataclass
@@ -84,6 +85,12 @@ class Changes:
         except VfsError as error:
             log.warning("%s", error)
 
+    def check_history(self) -> None:
+        """Raise what the next change would, if the history cannot be written."""
+        if self.history:
+            with self._lock.held(limits.LOCK_SECONDS), history_faults():
+                self.history.save(self.history.open_for_change())
+
     def wait_until_idle(self) -> None:
         self._lock.wait()
 
@@ -91,7 +98,8 @@ class Changes:
 def _run(attempt: Attempt, planner: Callable[[Plan], T], outcome: Outcome[T], together: bool) -> None:
     result: T | VfsError
     try:
-        if attempt.stuck:
+        recent = outcome.results[-_OUTAGE:]
+        if attempt.stuck or sum(isinstance(one, Unavailable | Aborted) for one in recent) == _OUTAGE:
             raise Aborted("This was not tried, because the store failed on an earlier item. Retry.")
         result, steps = attempt.run(planner)
     except VfsError as error:

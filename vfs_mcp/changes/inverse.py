@@ -32,7 +32,7 @@ class Inverse:
 
     def holds(self, entry: Entry | None, state: State | None) -> bool:
         if entry is None or state is None:
-            return entry is state
+            return entry is None and state is None
         if entry.kind != state.kind:
             return False
         if state.target is not None:
@@ -100,7 +100,9 @@ class Inverse:
             content = partial(self._fs.chunks, now, before.size)
             return Action("write", step.path, now, content=content, size=before.size, sha256=before.sha256)
         stored = partial(self._stored, before.sha256)
-        return Action("write", step.path, now, None, content=stored, size=before.size, sha256=before.sha256, attributes=attributes)
+        return Action(
+            "write", step.path, now, None, content=stored, size=before.size, sha256=before.sha256, attributes=attributes
+        )
 
     def _moving_back(self, step: Step, source: str, now: Entry | None) -> Action | None:
         at_source = self._fs.probe(source)

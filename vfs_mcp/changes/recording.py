@@ -24,14 +24,11 @@ class Recorder:
 
     def steps(self) -> list[Step]:
         actions = self._plan.actions
-        if not self._journal or len(actions) == 1:
-            work = map(self._step, actions)
-        else:
-            work = self._fs.each(self._step, actions)
-        if self._journal:
-            lost = [action.old for action in actions if action.old and action.op not in ("append", "set")]
-            self._journal.check_room(sum(old.size or 0 for old in lost if old.kind == "file"))
-        return list(work)
+        if not self._journal:
+            return [self._step(action) for action in actions]
+        lost = [action.old for action in actions if action.old and action.op not in ("append", "set")]
+        self._journal.check_room(sum(old.size or 0 for old in lost if old.kind == "file"))
+        return list(self._fs.each(self._step, actions))
 
     def _step(self, action: Action) -> Step:
         try:

@@ -33,7 +33,7 @@ class Capabilities:
 
 
 class Backend(AbstractFileSystem):
-    """A store, seen from its root. It is built as `Backend(url, **storage_options)`, which fails if the root is not there.
+    """A store, seen from its root. `Backend(url, **storage_options)` opens it, and fails if the root is missing.
 
     Paths arrive checked: relative, joined by "/", with no "." or "..", and "" for the root. They are literal, and no
     operation but `resolve` follows a link. Raise the built-in `OSError`s, `LostRace` for a failed precondition and
@@ -143,6 +143,11 @@ class Backend(AbstractFileSystem):
         for entry in entries:
             self.remove_file(entry)
 
+    def remove_folders(self, entries: Sequence[Entry]) -> None:
+        """They come children first, and hold no files."""
+        for entry in entries:
+            self.remove_folder(entry.path)
+
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """A lazy, ordered `map`. A remote store runs several at once, and lets them end before it raises."""
         return map(function, items)
@@ -180,7 +185,7 @@ class Backend(AbstractFileSystem):
 
 
 class Scan:
-    """One walk, on one thread, that visits folders in path order. A backend subclasses it to share work between steps."""
+    """One walk, on one thread, in path order. A backend subclasses it to share work between steps."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

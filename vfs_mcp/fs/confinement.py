@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 
 class Confinement:
-    """Methods that take `given` check what a caller wrote; those that take a `Place`, `Entry` or `path` rely on that."""
+    """Methods that take `given` check what a caller wrote; those that take a place, entry or path rely on that."""
 
     backend: Backend
     rules: PathRules

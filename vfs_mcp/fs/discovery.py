@@ -37,6 +37,10 @@ def open_backend(root: str | os.PathLike[str] | AbstractFileSystem, options: Map
     return _build(scheme[1].lower() if scheme else "file", url, options)
 
 
+def is_url(root: str) -> bool:
+    return _SCHEME.match(root) is not None
+
+
 def _build(scheme: str, url: str, options: Mapping[str, Any]) -> Backend:
     known = entry_points(group=_GROUP)
     name = scheme if scheme in known.names else _ANY_OTHER

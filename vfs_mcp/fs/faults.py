@@ -37,7 +37,9 @@ def translate(error: OSError, path: str) -> VfsError:
 
 def reason(error: OSError) -> str:
     """Why, without the path that the error's own text would carry."""
-    return os.strerror(error.errno).lower() if isinstance(error.errno, int) and error.errno > 0 else type(error).__name__
+    return (
+        os.strerror(error.errno).lower() if isinstance(error.errno, int) and error.errno > 0 else type(error).__name__
+    )
 
 
 def not_found(path: str, advice: str = "Check the name with list_files.") -> NotFound:

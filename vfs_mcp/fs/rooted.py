@@ -88,7 +88,9 @@ class RootedFileSystem(Confinement, DirFileSystem):
     def cat(self, path: str | list[str], *args: Any, **kwargs: Any) -> bytes | dict[str, bytes]:
         if args or kwargs.get("recursive"):
             raise Unsupported("cat takes literal paths of files. Find them with find or glob.")
-        return {one: self.cat(one, **kwargs) for one in path} if isinstance(path, list) else self.cat_file(path, **kwargs)  # type: ignore[misc]
+        if isinstance(path, list):
+            return {one: self.cat_file(one, **kwargs) for one in path}
+        return self.cat_file(path, **kwargs)
 
     def _open(self, path: str, mode: str = "rb", *args: Any, **kwargs: Any) -> io.IOBase:
         if mode == "rb":
@@ -171,9 +173,7 @@ class RootedFileSystem(Confinement, DirFileSystem):
             self.rules.check(entry.path, entry.kind == "directory", change=True)
         with self._faults(entries[0].path):
             self.backend.remove_files([entry for entry in entries if entry.kind != "directory"])
-            for entry in reversed(entries):
-                if entry.kind == "directory":
-                    self.backend.remove_folder(entry.path)
+            self.backend.remove_folders([entry for entry in reversed(entries) if entry.kind == "directory"])
         self._make_folders(paths.parent_of(entries[0].path))
 
     @contextmanager

@@ -87,7 +87,9 @@ class Journal:
     def keep_for_diff(self, sha256: str, data: bytes) -> None:
         """New bytes are only ever shown, so they are not synced and a failure does not matter."""
         with suppress(OSError):
-            if len(data) <= min(limits.WHOLE_READ_BYTES, self._history.capacity) and not self._history.has_bytes(sha256):
+            if len(data) <= min(limits.WHOLE_READ_BYTES, self._history.capacity) and not self._history.has_bytes(
+                sha256
+            ):
                 self._added += len(data)
                 self._shelf.write(f"blobs/{sha256}", [data])
 

@@ -149,7 +149,8 @@ def checked(text: bytes) -> dict[str, Any]:
 
 
 def _step(fields: dict[str, Any]) -> Step:
-    step = Step(**fields | {side: State(**fields[side]) for side in ("before", "after") if side in fields})
+    before, after = (State(**fields[side]) if side in fields else None for side in ("before", "after"))
+    step = Step(fields["op"], fields["path"], before, after, fields.get("source"))
     if any(name in ("", ".", "..") for path in step.paths if path or step.op != "set" for name in path.split("/")):
         raise ValueError
     return step

@@ -55,7 +55,9 @@ class DiskShelf:
                 yield chunk
 
     def write(self, name: str, chunks: Iterable[bytes], at: int = 0) -> None:
-        with open(os.open(self._path(name), os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "wb") as file:
+        with open(
+            os.open(self._path(name), os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "wb"
+        ) as file:
             file.seek(at)
             file.writelines(chunks)
             file.truncate()

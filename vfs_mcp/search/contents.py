@@ -86,10 +86,8 @@ def large_blocks(fs: RootedFileSystem, entry: Entry, file: Large, position: int 
         last = position + len(data) >= source.size or len(data) < limits.CHUNK_BYTES
         whole = len(data) if last else (marks.rfind(b"\n") + 1) * unit
         data = data[:whole] if whole else data
-        if unit > 1 or not data.isascii():
-            text = displayed(source.decode(data, final=bool(whole))).encode()
-        else:
-            text = data
+        plain = unit == 1 and data.isascii()
+        text = data if plain else displayed(source.decode(data, final=bool(whole))).encode()
         yield Block(text.replace(b"\r\n", b"\n") if b"\r" in text else text, line, position)
         position += whole or len(data) - _OVERLAP
         line += marks.count(b"\n")

@@ -23,7 +23,7 @@ class Filter:
 
     def __init__(self, pattern: str | None = None, exclude: Sequence[str] = (), include_ignored: bool = False) -> None:
         if pattern and pattern.startswith("!"):
-            pattern, exclude = None, [*exclude, pattern[1:]]
+            exclude, pattern = [*exclude, pattern[1:]], None
         self.pattern = GlobSet.parse([pattern]) if pattern and pattern != "*" else None
         self.exclude = GlobSet.parse(exclude) if exclude else None
         self.include_ignored = include_ignored

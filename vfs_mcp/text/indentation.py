@@ -12,7 +12,9 @@ def indent_of(line: str) -> str:
 
 def reindent(new: list[str], pattern: list[str], matched: list[str]) -> list[str]:
     """The replacement's lines as they go in. Those that it repeats from the pattern's two ends stay as in the file."""
-    pairs = [(indent_of(ours), indent_of(theirs)) for ours, theirs in zip(pattern, matched, strict=True) if ours.strip()]
+    pairs = [
+        (indent_of(ours), indent_of(theirs)) for ours, theirs in zip(pattern, matched, strict=True) if ours.strip()
+    ]
     lines = _shift(new, pairs) if any(ours != theirs for ours, theirs in pairs) else list(new)
     shared = min(len(new), len(pattern))
     head = next((n for n in range(shared) if new[n] != pattern[n]), shared)

@@ -2,13 +2,9 @@
 
 import io
 import re
-from functools import cache
-from typing import TYPE_CHECKING
 
 from .. import limits
-
-if TYPE_CHECKING:
-    from mimetypes import MimeTypes
+from .encoding import is_binary
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -35,10 +31,15 @@ def sniff(head: bytes) -> str | None:
     return _TYPES[found.lastindex - 1] if found and found.lastindex else None
 
 
-def type_by_name(path: str) -> str | None:
-    """From Python's own table, so that every machine says the same."""
-    kind, compression = _names().guess_type("/" + path.rpartition("/")[2].replace(":", "_"))
-    return None if compression else kind
+def mime_type(head: bytes, named: str | None) -> str:
+    """By content; the type that its name suggests only says what kind of text or archive it is."""
+    seen, named = sniff(head), named or ""
+    if seen:
+        return named if seen == "application/zip" and named.startswith("application/vnd.") else seen
+    textual = named.startswith("text/") or named.endswith(("json", "xml", "yaml", "toml", "/x-sh"))
+    if is_binary(head):
+        return named if named and not textual and named not in _SIGNATURES else "application/octet-stream"
+    return named if textual else "text/plain"
 
 
 def image_fault(data: bytes) -> str | None:
@@ -56,26 +57,3 @@ def image_fault(data: bytes) -> str | None:
     except Exception:  # Pillow raises many kinds
         return "it is damaged"
     return None
-
-
-@cache
-def _names() -> "MimeTypes":
-    from mimetypes import MimeTypes
-
-    table = MimeTypes()
-    office = "application/vnd.openxmlformats-officedocument."
-    for extension, kind in {
-        ".md": "text/markdown",
-        ".js": "text/javascript",
-        ".mjs": "text/javascript",
-        ".ts": "text/plain",
-        ".yaml": "application/yaml",
-        ".yml": "application/yaml",
-        ".toml": "application/toml",
-        ".webp": "image/webp",
-        ".docx": office + "wordprocessingml.document",
-        ".xlsx": office + "spreadsheetml.sheet",
-        ".pptx": office + "presentationml.presentation",
-    }.items():
-        table.add_type(kind, extension)
-    return table

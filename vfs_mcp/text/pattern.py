@@ -92,7 +92,7 @@ class Pattern:
 
 def _compile(regex: str, given: str, options: re2.Options) -> re2._Regexp:
     try:
-        compiled: re2._Regexp = re2.compile(b"(?m)" + regex.encode(), options)  # type: ignore[no-untyped-call]
+        compiled: re2._Regexp = re2.compile(b"(?m)" + regex.encode(), options)
     except re2.error as error:
         why = error.args[0].decode("utf-8", "replace") if isinstance(error.args[0], bytes) else str(error)
         if "too large" in why:

@@ -29,7 +29,9 @@ class Diff(Arguments):
     def _shape(self) -> Self:
         inserts = self.end_line == self.start_line - 1 and not self.search
         if not inserts and (self.operation == "insert" or self.end_line < self.start_line):
-            raise ValueError("an insert has an empty search and end_line = start_line - 1; a replace ends at or after its start")
+            raise ValueError(
+                "an insert has an empty search and end_line = start_line - 1; a replace ends at or after its start"
+            )
         return self
 
 

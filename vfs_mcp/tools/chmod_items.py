@@ -32,4 +32,12 @@ def chmod_items(call: Call, arguments: ChmodItems) -> Reply:
     return set_attributes(call, arguments.paths, {"mode": int(arguments.mode, 8)}, {"mode": arguments.mode})
 
 
-TOOL = tool("chmod_items", "Set permissions", DESCRIPTION, SETS, ChmodItems, chmod_items, needs=lambda root: root.fs.capabilities.modes)
+TOOL = tool(
+    "chmod_items",
+    "Set permissions",
+    DESCRIPTION,
+    SETS,
+    ChmodItems,
+    chmod_items,
+    needs=lambda root: root.fs.capabilities.modes,
+)

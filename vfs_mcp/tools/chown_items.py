@@ -24,4 +24,12 @@ def chown_items(call: Call, arguments: ChownItems) -> Reply:
     return set_attributes(call, arguments.paths, owner, owner)
 
 
-TOOL = tool("chown_items", "Set owners", DESCRIPTION, SETS, ChownItems, chown_items, needs=lambda root: root.fs.capabilities.owners)
+TOOL = tool(
+    "chown_items",
+    "Set owners",
+    DESCRIPTION,
+    SETS,
+    ChownItems,
+    chown_items,
+    needs=lambda root: root.fs.capabilities.owners,
+)

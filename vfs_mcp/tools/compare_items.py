@@ -74,7 +74,9 @@ def _diff(call: Call, places: tuple[Place, Place], context: int) -> str:
     if before is None or after is None:
         return f"Binary files {names[0]} and {names[1]} differ ({len(old):,} and {len(new):,} bytes)"
     if before == after:
-        detail = "not in their text" if is_opaque(old) else f"only in encoding: {detect(old).label}, {detect(new).label}"
+        detail = (
+            "not in their text" if is_opaque(old) else f"only in encoding: {detect(old).label}, {detect(new).label}"
+        )
         return f"{names[0]} and {names[1]} differ, but {detail}"
     diff = unified(before, after, names[0], names[1], context)
     only_ends = before.replace("\r\n", "\n") == after.replace("\r\n", "\n")
@@ -158,7 +160,9 @@ def _merged(left: Iterator[tuple[bytes, Entry]], right: Iterator[tuple[bytes, En
         position = min(side[0] for side in (one, other) if side)
         here = [side[1] if side and side[0] == position else None for side in (one, other)]
         # A folder that is empty on one side only is neither added nor removed.
-        filled = position.endswith(b"/") and any(s and s[0] != position and s[0].startswith(position) for s in (one, other))
+        filled = position.endswith(b"/") and any(
+            s and s[0] != position and s[0].startswith(position) for s in (one, other)
+        )
         if not filled:
             yield position, here[0], here[1]
         one, other = next(left, None) if here[0] else one, next(right, None) if here[1] else other

@@ -55,7 +55,11 @@ def _item(change: review.Change, most: int, room: int) -> Item:
     while len(compact(named)) > room:
         del named[len(named) // 2 :]
     item = {"id": record.id, "time": record.time, "tool": record.tool, "paths": named, "undone": change.undone}
-    more = {"total_paths": len(named) < len(paths) and len(paths), "undoes": record.undoes, "permanent": record.permanent}
+    more = {
+        "total_paths": len(named) < len(paths) and len(paths),
+        "undoes": record.undoes,
+        "permanent": record.permanent,
+    }
     return item | {key: value for key, value in more.items() if value}
 
 

@@ -54,7 +54,9 @@ class _Replacement:
         self._call, self._fs, self._arguments = call, call.root.fs, arguments
         self._filter = Filter(arguments.file_pattern, arguments.exclude, arguments.include_ignored)
         self._steps = [
-            Substitution(op.search, op.replace, use_regex=op.use_regex, ignore_case=op.ignore_case, whole_word=op.whole_word)
+            Substitution(
+                op.search, op.replace, use_regex=op.use_regex, ignore_case=op.ignore_case, whole_word=op.whole_word
+            )
             for op in arguments.operations
         ]
         self._binaries = 0
@@ -105,7 +107,9 @@ class _Replacement:
     def _large_may_match(self, entry: Entry, file: Large) -> bool:
         if ((self._fs.probe(entry.path) or entry).size or 0) <= limits.EDIT_BYTES:
             return True
-        return any(self._may_match(block.text) for block in self._call.pulse.watching(large_blocks(self._fs, entry, file)))
+        return any(
+            self._may_match(block.text) for block in self._call.pulse.watching(large_blocks(self._fs, entry, file))
+        )
 
     def _add_guards(self, jobs: dict[str, Job], folders: list[str]) -> None:
         """A hash guards its file even if that no longer matches, and may not name one that the call leaves out."""

@@ -132,7 +132,9 @@ def search_files(call: Call, arguments: SearchFiles) -> Reply:
     if top.kind not in ("file", "directory"):
         raise not_a_file(place.spelled, top.kind)
     inside_file = start.numbers[0] > 0
-    with Walk(fs, place, chosen, call.pulse, call.root.cache.ignore_files, after=start.position, again=inside_file) as walk:
+    with Walk(
+        fs, place, chosen, call.pulse, call.root.cache.ignore_files, after=start.position, again=inside_file
+    ) as walk:
         search = _Search(call, arguments, pattern, walk, start)
 
         def notes_at(end: bytes | None) -> dict[str, object]:

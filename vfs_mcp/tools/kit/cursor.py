@@ -1,4 +1,4 @@
-"""A cursor is a place and a checksum of the call that it belongs to. It holds no server state, so any replica takes it."""
+"""A cursor is a place and a checksum of its call. It holds no server state, so any replica takes it."""
 
 import base64
 import zlib

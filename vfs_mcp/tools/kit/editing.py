@@ -135,7 +135,9 @@ def read_whole(fs: RootedFileSystem, place: Place, name: str, purpose: str) -> t
     return (data if len(data) >= size else b"".join(fs.chunks(entry))), entry
 
 
-def _edit(call: Call, job: Job, change: Callable[[str], str], diffs: bool) -> tuple[Job, tuple[Entry, bytes, bytes] | None]:
+def _edit(
+    call: Call, job: Job, change: Callable[[str], str], diffs: bool
+) -> tuple[Job, tuple[Entry, bytes, bytes] | None]:
     if job.place is None or job.error:
         return job, None
     call.pulse.advance(1)
@@ -163,11 +165,15 @@ def _edit(call: Call, job: Job, change: Callable[[str], str], diffs: bool) -> tu
 
 def _editable(job: Job, data: bytes) -> encodings.Encoding:
     if may_be_document(data[: limits.SNIFF_BYTES]) and (kind := kind_of(data)):
-        raise Unsupported(f"'{job.name}' is a {kind} document: it can be read but not edited. Write a new file instead.")
+        raise Unsupported(
+            f"'{job.name}' is a {kind} document: it can be read but not edited. Write a new file instead."
+        )
     if job.encoding:
         return encodings.named(job.encoding, data)
     if encodings.is_binary(data):
         codec = encodings.unmarked_utf16(data)
-        advice = f"It looks like {codec} with no BOM: pass that as edit_file's encoding." if codec else "Use write_content."
+        advice = (
+            f"It looks like {codec} with no BOM: pass that as edit_file's encoding." if codec else "Use write_content."
+        )
         raise BadEncoding(f"'{job.name}' is binary (it has NUL bytes), so it cannot be edited as text. {advice}")
     return encodings.detect(data)

@@ -1,4 +1,4 @@
-"""As much of a file's text as fits a page, in one of `read_content`'s forms, and the place where the next page begins."""
+"""As much of a file's text as fits a page, in one of `read_content`'s forms, and where the next page begins."""
 
 import base64
 import zlib

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from ... import limits
 from ...errors import TooLarge
 from ...fs.entry import Entry
+from ...fs.types import type_by_name
 from ...text import documents, encoding, media
 from ...text.source import Source
 from .reply import Item
 from .tool import Call
-
-_OPAQUE = "application/octet-stream"
 
 
 @dataclass
@@ -45,7 +44,7 @@ def open_file(call: Call, given: str, codec: str | None, *, as_text: bool, tail:
     if kind and kind.startswith(("image/", "audio/")):
         return _media(call, kind, head, entry, facts)
     if not codec and encoding.is_binary(head):
-        facts = {"binary": True, "size": size, "mime_type": kind or _OPAQUE} | facts
+        facts = {"binary": True, "size": size, "mime_type": media.mime_type(head, type_by_name(entry.path))} | facts
         if likely := encoding.unmarked_utf16(head):
             facts["note"] = f"It looks like {likely} text with no BOM. Pass that as encoding."
         return Opened(facts)

@@ -59,7 +59,9 @@ def walk_notes(
 ) -> dict[str, Any]:
     """What each walk skipped up to a position, or in all."""
     ignored = sum(end is None or position <= end for walk, end in walks for position in walk.ignored)
-    unreadable = [name for walk, end in walks for position, name in sorted(walk.unreadable) if end is None or position <= end]
+    unreadable = [
+        name for walk, end in walks for position, name in sorted(walk.unreadable) if end is None or position <= end
+    ]
     notes: dict[str, Any] = {}
     if ignored:
         notes = with_hint({"ignored": ignored}, f"Ignore rules skipped entries; {lift}.")

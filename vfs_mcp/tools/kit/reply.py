@@ -118,7 +118,7 @@ def _keep(items: list[Any], room: int) -> list[Any]:
         code = items[at].get("code") if isinstance(items[at], dict) else None
         return 2 if code is None else code == "ABORTED"
 
-    kept = {}
+    kept: dict[int, Any] = {}
     for at in sorted(range(len(items)), key=rank):
         item = items[at] if kept or not isinstance(items[at], dict) else shortened(items[at], room - 1)
         if (room := room - len(compact(item)) - 1) < 0:

@@ -79,7 +79,13 @@ class Tool:
 
 
 def tool(
-    name: str, title: str, description: str, behavior: Behavior, arguments: type[A], handler: Callable[[Call, A], Reply], **more: Any
+    name: str,
+    title: str,
+    description: str,
+    behavior: Behavior,
+    arguments: type[A],
+    handler: Callable[[Call, A], Reply],
+    **more: Any,
 ) -> Tool:
     return Tool(
         name=name,

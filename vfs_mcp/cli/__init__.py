@@ -1,0 +1,29 @@
+"""The `vfs-mcp` command: flags and config become settings, and then a command."""
+
+import gc
+import logging
+import os
+import sys
+
+from ..errors import VfsError
+from .flags import parse
+
+
+def main() -> int:
+    # Start-up only imports and builds, so a collection would find nothing; `serve` turns it back on.
+    gc.disable()
+    command, flags = parse(sys.argv[1:])
+    logging.basicConfig(format="vfs-mcp: %(message)s", level=logging.WARNING)
+    logging.getLogger("vfs_mcp").setLevel(logging.INFO)
+    try:
+        from .commands import COMMANDS
+
+        return COMMANDS[command](flags)
+    except VfsError as error:
+        print(f"vfs-mcp: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as into `head`; keep the last flush from raising again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 0

@@ -1,0 +1,107 @@
+"""The entry that each MCP client wants in its config file."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import limits
+from ..errors import InvalidArgument, NotFound
+from ..fs.discovery import is_url
+from ..settings import unknown_name
+from .setup import SECRET_KEY, Setup
+
+NAME = "vfs-mcp"
+
+
+class Client(NamedTuple):
+    file: str
+    table: str = "mcpServers"
+    max_output: int = limits.DEFAULT_OUTPUT
+    typed: bool = False  # its entries say "type": "stdio"
+
+
+CLIENTS = {
+    "claude-code": Client(".mcp.json in your project", typed=True),
+    "claude-desktop": Client("claude_desktop_config.json"),
+    "cursor": Client(".cursor/mcp.json"),
+    "vscode": Client(".vscode/mcp.json", "servers", 7_000, typed=True),  # it moves a reply over 8 KB to a file
+    "cline": Client("cline_mcp_settings.json", max_output=7_500),  # it cuts the middle out past 8,000 characters
+    "codex": Client("~/.codex/config.toml", "mcp_servers", 9_000),  # some releases cut the middle out past 10 KiB
+    "gemini": Client("~/.gemini/settings.json"),
+}
+_ALIASES = {"vs-code": "vscode", "gemini-cli": "gemini"}
+_AWS_SETTINGS = ("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
+_HOST_PATHS = ("config", "load", "history", "audit_log", "commands")
+_PASSWORD = re.compile(r"(://[^/:@]*):[^/]*@")
+
+
+def entry_for(flags: dict[str, Any], setup: Setup) -> tuple[str, str]:
+    """The entry, and advice on it. Clients start servers with no shell and from any folder, so paths are absolute."""
+    asked = flags["client"].lower().replace(" ", "-").replace("_", "-")
+    if (client := CLIENTS.get(_ALIASES.get(asked, asked))) is None:
+        raise InvalidArgument(unknown_name("client", flags["client"], CLIENTS))
+    if setup.transport.transport != "stdio":
+        raise InvalidArgument("These entries start the server over stdio. For HTTP, give the client the URL instead.")
+    advice = [f"Merge this into {client.file}."]
+    command, root = _command(), _root(setup.url, advice)
+    if re.search(r"[/\\](archive-v\d+|\.cache)[/\\]", command):
+        advice.append("The command lies in a cache that may be cleared. Install it with `uv tool install` or pipx.")
+    chosen = "max_output" in setup.server.model_fields_set
+    budget = setup.server.max_output if chosen else client.max_output
+    entry: dict[str, Any] = {"type": "stdio"} if client.typed else {}
+    entry |= {"command": command, "args": [root, *_options(flags, advice), "--max-output", str(budget)]}
+    if root.startswith(("s3://", "s3a://")):
+        env = {name: _PASSWORD.sub(r"\1@", os.environ[name]) for name in _AWS_SETTINGS if os.environ.get(name)}
+        entry |= {"env": env} if env else {}
+        advice.append("No keys are included. Keep them in an AWS profile, and name it in AWS_PROFILE.")
+    text = _toml(client.table, entry) if client.file.endswith(".toml") else _json({client.table: {NAME: entry}}, 2)
+    return text, "\n".join(advice)
+
+
+def _command() -> str:
+    own = Path(sys.argv[0])
+    found = own if own.stem == NAME and own.is_file() else shutil.which(NAME, path=sysconfig.get_path("scripts"))
+    if found is None:
+        raise NotFound("The vfs-mcp command is not installed beside this Python. Install the package with pip.")
+    return os.path.abspath(found)
+
+
+def _root(url: str, advice: list[str]) -> str:
+    if not is_url(url):
+        if not os.path.isdir(folder := os.path.abspath(os.path.expanduser(url))):
+            raise NotFound(f"The root folder '{folder}' does not exist. Create it, or name another.")
+        return folder
+    if (bare := _PASSWORD.sub(r"\1@", url)) != url:
+        advice.append("The URL's password is left out. Put it under [storage_options] in a --config file.")
+    chain, _, last = bare.rpartition("::")
+    return f"{chain}::{os.path.abspath(os.path.expanduser(last))}" if chain and os.path.exists(last) else bare
+
+
+def _options(flags: dict[str, Any], advice: list[str]) -> list[str]:
+    words = []
+    for name, value in flags.items():
+        flag = "-o" if name == "storage_options" else "--" + name.replace("_", "-")
+        for one in value if isinstance(value, list) else [value] * (name not in ("client", "root", "max_output")):
+            if flag == "-o" and (SECRET_KEY.search(one) or _PASSWORD.search(one)):
+                advice.append(f"-o {one.partition('=')[0]} may hold a secret, so it is left out. Use a --config file.")
+            elif name in _HOST_PATHS:
+                words += [flag, os.path.abspath(os.path.expanduser(one))]
+            else:
+                words += [flag] if one is True else [flag, str(one)]
+    return words
+
+
+def _json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def _toml(table: str, entry: dict[str, Any]) -> str:
+    lines = [f"[{table}.{NAME}]", f"command = {_json(entry['command'])}", f"args = {_json(entry['args'])}"]
+    if "env" in entry:
+        lines += [f"\n[{table}.{NAME}.env]", *(f"{name} = {_json(value)}" for name, value in entry["env"].items())]
+    return "\n".join(lines)

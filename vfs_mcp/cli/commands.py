@@ -1,0 +1,166 @@
+"""What each command does."""
+
+import gc
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from ..errors import InvalidArgument
+from ..search.pulse import Pulse
+from ..server.dispatch import Dispatcher
+from ..text.encoding import detect, displayed
+from ..tools.kit.reply import Reply, compact
+from .setup import Setup
+
+log = logging.getLogger(__name__)
+Flags = dict[str, Any]
+_ANY_REVISION = "9999"
+
+
+def serve(flags: Flags) -> int:
+    setup = Setup(flags)
+    pipes = None
+    if setup.transport.transport == "stdio":
+        from ..server.framing import Pipes
+
+        by_hand, pipes = os.isatty(0), Pipes()  # before a driver has a chance to print
+    with setup.opened() as root:
+        dispatcher = Dispatcher(root, setup.server)
+
+        import asyncio
+
+        from ..server.app import FileServer
+        from ..server.stdio import serve_stdio
+
+        server = FileServer(dispatcher)
+        gc.freeze()
+        gc.enable()
+        if pipes is None:
+            from ..server.http import serve_http
+
+            asyncio.run(serve_http(server, setup.transport, os.environ.get("VFS_MCP_TOKEN", "").strip()))
+            return 0
+        if by_hand:
+            log.info(
+                "Serving %s, and waiting for an MCP client's messages on stdin. A client starts this command itself: "
+                "`vfs-mcp config CLIENT` prints its entry. To try a tool here: vfs-mcp call list_files. Ctrl-C stops.",
+                root.fs.backend.title,
+            )
+        asyncio.run(serve_stdio(server, pipes))
+    return 0
+
+
+def call(flags: Flags) -> int:
+    text = flags.get("arguments", "{}")
+    if text == "-":
+        encoding = detect(data := sys.stdin.buffer.read())
+        text = encoding.decode(data[len(encoding.bom) :])
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgument(f"The arguments are not valid JSON: {error}. Put them in single quotes.") from None
+    if not isinstance(arguments, dict):
+        raise InvalidArgument("""The arguments must be a JSON object, such as '{"paths": ["a.txt"]}'.""")
+    reply = _one_call(Setup(flags), flags["tool"], arguments)
+    _print(reply.text)
+    if reply.notes:
+        print(reply.notes_text, file=sys.stderr)
+    return int(reply.is_error)
+
+
+def check(flags: Flags) -> int:
+    setup = Setup(flags)
+    with setup.opened() as root:
+        dispatcher, backend = Dispatcher(root, setup.server), root.fs.backend
+        metadata = next(iter(dispatcher.offers.values())).metadata
+        history = root.changes.history
+        if history and dispatcher.may_change:
+            root.changes.check_history()
+        facts = {
+            "root": backend.title,
+            "backend": backend.metadata.extras.get("backend", type(backend).__name__),
+            "capabilities": ", ".join(
+                f.name for f in fields(backend.capabilities) if getattr(backend.capabilities, f.name)
+            ),
+            **backend.diagnose(dispatcher.may_change),
+            "history": f"in {root.state_folder or 'memory'}" if history else "off",
+            "open_world": compact(metadata.behavior.open_world),
+            "service_domains": ", ".join(metadata.classification.service_domains if metadata.classification else []),
+        }
+        lines = [f"{name}: {value or 'none'}" for name, value in facts.items()]
+        lines.append("tools:")
+        for name, offer in dispatcher.offers.items():
+            behavior = offer.metadata.behavior
+            hints = [hint for hint in ("read_only", "destructive", "idempotent") if getattr(behavior, hint)]
+            if offer.listed:
+                operations, extras = ",".join(behavior.operations), compact(offer.metadata.extras)
+                lines.append(f"  {name:<19} {operations:<21} {','.join(hints):<23} {extras}")
+    _print("\n".join(lines))
+    return 0
+
+
+def history(flags: Flags) -> int:
+    from .history_view import report
+
+    gc.enable()
+    with _with_history(flags).opened() as root:
+        _print(report(root, flags.get("id"), flags.get("path", []), flags.get("limit", 20)))
+    return 0
+
+
+def undo(flags: Flags) -> int:
+    from .history_view import harmless
+
+    reply = _one_call(_with_history(flags), "undo_changes", {"id": flags.get("id"), "paths": flags.get("path")})
+    answer = json.loads(reply.text)
+    if reply.is_error:
+        print(harmless(f"vfs-mcp: {answer['code']}: {answer['error']}"), file=sys.stderr)
+        return 1
+    lines = [
+        f"Undid change {answer['id']}:",
+        *(f"  {path!r}" if "\n" in path else f"  {path}" for path in answer["paths"]),
+    ]
+    lines += [f"  and {reply.notes['omitted']} more"] if "omitted" in reply.notes else []
+    lines += [f"To redo it, undo change {reply.notes['change_id']}."] if "change_id" in reply.notes else []
+    _print(harmless("\n".join(lines)))
+    return 0
+
+
+def config(flags: Flags) -> int:
+    from .clients import entry_for
+
+    entry, advice = entry_for(flags, Setup(flags))
+    _print(entry)
+    print(advice, file=sys.stderr)
+    return 0
+
+
+def _with_history(flags: Flags) -> Setup:
+    setup = Setup(flags)
+    if setup.root.no_history:
+        raise InvalidArgument("History is off (no_history), so there is nothing to list or undo.")
+    if setup.url.startswith("memory://"):
+        raise InvalidArgument("A memory root's history lives in its server. Ask the agent to call list_changes.")
+    return setup
+
+
+def _one_call(setup: Setup, tool: str, arguments: dict[str, Any]) -> Reply:
+    gc.enable()
+    with setup.opened() as root:
+        dispatcher = Dispatcher(root, setup.server)
+        return dispatcher.call(dispatcher.offer(tool), arguments, Pulse(), _ANY_REVISION)
+
+
+def _print(text: str) -> None:
+    """In UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(displayed(text).removesuffix("\n").encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+COMMANDS: dict[str, Callable[[Flags], int]] = {
+    command.__name__: command for command in (serve, call, check, history, undo, config)
+}

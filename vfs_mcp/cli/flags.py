@@ -1,0 +1,88 @@
+"""The command line's grammar. A flag that is not given is absent from the result, so the config file can supply it."""
+
+import argparse
+from typing import Any
+
+from .. import limits
+from ..version import VERSION
+
+_COMMANDS = {
+    "call": "make one call: its first block on stdout, notes on stderr, status 1 on an error",
+    "check": "reach the root, and print its backend, capabilities, tools and metadata",
+    "history": "list the root's changes, or show one",
+    "undo": "undo the newest change, or the one named",
+    "config": "print the entry for a client's config file",
+}
+_ROOT = "a folder, memory://, s3://bucket/prefix or any fsspec URL (default: the working directory)"
+
+
+def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
+    command = argv[0] if argv and argv[0] in _COMMANDS else "serve"
+    return command, vars(parser_for(command).parse_intermixed_args(argv[command != "serve" :]))
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    serves = command == "serve"
+    listed = "\n".join(f"  {name:<9}{what}" for name, what in _COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="vfs-mcp" if serves else f"vfs-mcp {command}",
+        usage={"call": "%(prog)s TOOL JSON [--root ROOT] [options]", "config": "%(prog)s CLIENT [ROOT] [options]"}.get(
+            command, "%(prog)s [ROOT] [options]"
+        ),
+        description="Serve one root to an AI agent over MCP." if serves else _COMMANDS[command].capitalize() + ".",
+        epilog=f"other commands (vfs-mcp COMMAND --help):\n{listed}" if serves else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,  # a new flag must not break an old command line
+    )
+    add = parser.add_argument
+    if command == "call":
+        add("tool", metavar="TOOL")
+        add("arguments", metavar="JSON", nargs="?", help="the arguments; - reads them from stdin")
+        add("--root", help=_ROOT)
+    else:
+        if command == "config":
+            add("client", metavar="CLIENT", help="claude-code, claude-desktop, cursor, vscode, cline, codex or gemini")
+        add("root", metavar="ROOT", nargs="?", help=_ROOT)
+    if command in ("history", "undo"):
+        add("--id", help="the change to show with its diff" if command == "history" else "the change to undo")
+        add("--path", action="append", help="only this file or folder; repeatable")
+    if command == "history":
+        add("--limit", type=int, metavar="N", help="how many changes to list (default: 20)")
+    add("--config", metavar="FILE", help="a TOML file with any of these options, and [metadata]")
+    add("--version", action="version", version=f"vfs-mcp {VERSION}")
+    _add_options(parser)
+    return parser
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the root").add_argument
+    add("--load", metavar="DIR", help="fill a memory:// root with a copy of this folder")
+    add("-o", dest="storage_options", action="append", metavar="KEY=VALUE", help="an fsspec storage option; repeatable")
+    add("--deny", action="append", metavar="GLOB", help="paths that are never read, listed or changed; repeatable")
+    add("--deny-secrets", action="store_true", help="deny .env files, private keys and credential files")
+    add("--protect", action="append", metavar="GLOB", help="paths that are never changed, as .git is; repeatable")
+    add("--unprotect", action="append", metavar="GLOB", help="lift protection; repeatable")
+
+    add = parser.add_argument_group("tools").add_argument
+    add("--read-only", action="store_true", help="offer only tools that read")
+    add("--deny-operation", action="append", metavar="OP", help="read, create, update, delete or opaque; repeatable")
+    add("--tools", action="append", metavar="A,B", help="offer only these tools")
+    add("--max-output", type=int, metavar="N", help=f"characters in one reply (default: {limits.DEFAULT_OUTPUT})")
+    add("--no-links", action="store_true", help="send no resource_link blocks")
+    add("--thread-dir", metavar="PATH", help="the folder whose files are handed to the user (default: thread)")
+    add("--commands", metavar="FILE", help="a YAML file of your own command-line tools")
+    add("--audit-log", metavar="FILE", help="append one JSON line for each call")
+
+    add = parser.add_argument_group("undo").add_argument
+    add("--history", metavar="DIR", help="where undo data lives (default: your state folder)")
+    add("--no-history", action="store_true", help="keep no undo data, and give up recovery after a kill")
+    add("--history-size", type=int, metavar="BYTES", help="how much undo data to keep (default: 1 GiB)")
+
+    add = parser.add_argument_group("transport").add_argument
+    add("--transport", choices=["stdio", "http"], help="default: stdio. HTTP takes its token from VFS_MCP_TOKEN")
+    add("--host", help="the address to listen on (default: 127.0.0.1); any but loopback needs a token")
+    add("--port", type=int, help="default: 8000")
+    add("--stateless", action="store_true", help="keep no sessions, for replicas")
+    add("--allow-host", action="append", metavar="NAME", help="another name that clients reach us by; repeatable")
+    add("--allow-origin", action="append", metavar="URL", help="another Origin to admit; repeatable")

@@ -1,0 +1,106 @@
+"""From flags and the config file to settings, and from those to an open root."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, get_origin
+
+from ..errors import InvalidArgument
+from ..root import Root, open_root
+from ..settings import M, RootSettings, ServerSettings, TransportSettings, validated
+
+SECRET_KEY = re.compile("key|secret|token|pass|credential|connection_string|auth", re.IGNORECASE)
+_FIELDS = RootSettings.model_fields | ServerSettings.model_fields | TransportSettings.model_fields
+_NAME_KEY = re.compile("user|profile|name|project|bucket", re.IGNORECASE)
+_GUARDS = ("deny", "protect", "deny_operation")  # flags add to these, so that one never silently lifts another
+_COMMA_LISTS = ("tools", "deny_operation")
+
+
+class Setup:
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self.config = Path(os.path.expanduser(flags["config"])).absolute() if "config" in flags else None
+        from_file = {}
+        if self.config:
+            from .config_file import read_config
+
+            from_file = _as_lists(read_config(self.config, ["root", *_FIELDS]))
+        given = {name: value for name, value in flags.items() if name in _FIELDS or name == "root"}
+        if "history" in given and "no_history" in given:
+            raise InvalidArgument("--history and --no-history contradict each other. Pass one.")
+        self._values = _merged(from_file, _as_lists(given))
+        self.root = self._part(RootSettings)
+        self.server = self._part(ServerSettings)
+        self.transport = self._part(TransportSettings)
+
+    @property
+    def url(self) -> str:
+        if "root" in self._values:
+            return str(self._values["root"])
+        try:
+            here = os.getcwd()
+        except OSError:
+            raise InvalidArgument("The working directory is gone. Name a root: vfs-mcp FOLDER.") from None
+        if here in (os.path.dirname(here), os.path.realpath(os.path.expanduser("~"))):
+            raise InvalidArgument(
+                f"No root was named, and the working directory is '{here}', which is rarely meant. "
+                "Name the folder to serve: vfs-mcp FOLDER."
+            )
+        shell = os.environ.get("PWD", "")  # the user's own spelling, which absolute paths will have too
+        return shell if os.path.isabs(shell) and os.path.realpath(shell) == here else here
+
+    @contextmanager
+    def opened(self) -> Iterator[Root]:
+        with open_root(self.url, **dict(self.root)) as root:
+            if self.config:
+                root.protect(self.config)
+            yield root
+
+    def _part(self, model: type[M]) -> M:
+        return validated(model, {key: one for key, one in self._values.items() if key in model.model_fields}, "option")
+
+
+def _as_lists(values: dict[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        is_list = name == "tools" or (name in _FIELDS and get_origin(_FIELDS[name].annotation) is tuple)
+        if is_list and isinstance(value, str):
+            values[name] = value = [value]
+        if name in _COMMA_LISTS and isinstance(value, list):
+            values[name] = [part.strip() for one in value for part in str(one).split(",") if part.strip()]
+    return values
+
+
+def _merged(from_file: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    values = from_file | flags
+    for name in _GUARDS:
+        if name in flags and isinstance(from_file.get(name), list):
+            values[name] = from_file[name] + flags[name]
+    if "history" in flags:
+        values["no_history"] = False
+    if "storage_options" in flags:
+        known = from_file.get("storage_options")
+        values["storage_options"] = _with_pairs(known if isinstance(known, dict) else {}, flags["storage_options"])
+    return values
+
+
+def _with_pairs(options: dict[str, Any], pairs: list[str]) -> dict[str, Any]:
+    """Dots nest. A value is read as JSON, but a name or a secret stays text even if it is all digits."""
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or not key:
+            raise InvalidArgument("-o takes KEY=VALUE, such as -o anon=true.")
+        *outer, last = key.split(".")
+        value: Any = os.path.expanduser(text) if text.startswith("~/") else text
+        with suppress(ValueError):
+            parsed = json.loads(text.lower() if text in ("True", "False") else text)
+            if isinstance(parsed, dict | list | bool) or not (SECRET_KEY.search(last) or _NAME_KEY.search(last)):
+                value = parsed
+        table = options
+        for name in outer:
+            table = table.setdefault(name, {})
+            if not isinstance(table, dict):
+                raise InvalidArgument(f"-o {key}: '{name}' already has a plain value. Pass one or the other.")
+        table[last] = value
+    return options

@@ -1,0 +1,1 @@
+"""The MCP wire: listing, dispatch, the audit log, resources, stdio and HTTP."""

@@ -1,0 +1,154 @@
+"""`create_server`: the SDK's low-level server, wired to a root."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import NotificationOptions, Server
+from mcp.server.models import InitializationOptions
+
+from ..errors import InvalidArgument, NotFound, Unavailable
+from ..fs.faults import translate
+from ..root import Root
+from ..search.pulse import Pulse
+from ..settings import RootSettings, ServerSettings, validated
+from ..text.encoding import displayed
+from ..version import VERSION
+from .dispatch import Dispatcher, wire_form
+from .instructions import instructions
+from .resources import TEMPLATE, Resources
+from .subscriptions import Context, Subscriptions
+from .threads import run_in
+from .workers import Workers
+
+STATELESS_SINCE = "2026-07-28"
+_RESOURCE_NOT_FOUND = -32002  # the handshake era's code; later revisions use INVALID_PARAMS
+
+
+def create_server(root: Root, **options: Any) -> Server[Any]:
+    """An MCP server on an open root, for asyncio. Closing the root is the caller's job.
+
+    The options are `read_only`, `deny_operation`, `tools`, `max_output`, `no_links`, `audit_log`, `thread_dir`,
+    `commands` and `metadata`, as in the config file.
+    """
+    if not isinstance(root, Root):
+        raise InvalidArgument("create_server takes an open root. Pass it open_root(...).")
+    if misplaced := options.keys() & RootSettings.model_fields.keys():
+        raise InvalidArgument(f"Pass {', '.join(sorted(misplaced))} to open_root, not to create_server.")
+    return FileServer(Dispatcher(root, validated(ServerSettings, options, "option")))
+
+
+class FileServer(Server[Subscriptions]):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher, self.workers = dispatcher, Workers()
+        self._resources = Resources(dispatcher.root, dispatcher.thread)
+        super().__init__(
+            "vfs-mcp",
+            version=VERSION,
+            instructions=instructions(dispatcher),
+            lifespan=lambda _: Subscriptions.running(dispatcher.root, self._resources, self.workers.readers),
+            get_tool_input_schema=self._schema,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_templates,
+            on_read_resource=self._read_resource,
+            on_subscribe_resource=self._subscribe,
+            on_unsubscribe_resource=self._unsubscribe,
+            on_subscriptions_listen=self._listen,
+            on_completion=self._complete,
+        )
+        self.add_notification_handler("notifications/initialized", types.NotificationParams, self._initialized)
+
+    def create_initialization_options(
+        self, notification_options: NotificationOptions | None = None, *args: Any, **kwargs: Any
+    ) -> InitializationOptions:
+        options = notification_options or NotificationOptions(resources_changed=True)
+        return super().create_initialization_options(options, *args, **kwargs)
+
+    def _schema(self, name: str) -> dict[str, Any] | None:
+        return next((tool["inputSchema"] for tool in self.dispatcher.listing if tool["name"] == name), None)
+
+    async def _initialized(self, context: Context, params: object) -> None:
+        context.lifespan_context.peer(context)
+
+    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate({"tools": self.dispatcher.listing})
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        with _as_protocol_error(context):
+            offer = self.dispatcher.offer(params.name)
+        loop = asyncio.get_running_loop()
+
+        def report(done: int) -> None:
+            # Waiting keeps reports in order and ahead of the result.
+            with suppress(Exception):
+                asyncio.run_coroutine_threadsafe(context.session.report_progress(done), loop).result(1)
+
+        pulse = Pulse(report if context.meta and "progress_token" in context.meta else None)
+        work = partial(self.dispatcher.call, offer, params.arguments or {}, pulse, context.protocol_version)
+        try:
+            reply = await run_in(self.workers.pool_for(offer), work)
+        finally:
+            pulse.cancelled = True
+        return types.CallToolResult.model_validate(wire_form(reply))
+
+    async def _list_resources(
+        self, context: Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListResourcesResult:
+        if context.protocol_version < STATELESS_SINCE:
+            await context.lifespan_context.listed(context)
+        with _as_protocol_error(context):
+            page = await run_in(self.workers.readers, partial(self._resources.page, params.cursor if params else None))
+        return types.ListResourcesResult.model_validate(page)
+
+    async def _list_templates(self, context: Context, params: object) -> types.ListResourceTemplatesResult:
+        template = types.ResourceTemplate(uri_template=TEMPLATE, name="file", description="Any file in the root")
+        return types.ListResourceTemplatesResult(resource_templates=[template])
+
+    async def _read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        with _as_protocol_error(context):
+            contents = await run_in(self.workers.readers, partial(self._read_audited, params.uri))
+        return types.ReadResourceResult.model_validate({"contents": [contents]})
+
+    def _read_audited(self, uri: str) -> dict[str, Any]:
+        with self.dispatcher.auditing("resources/read", uri):
+            return self._resources.read(uri)
+
+    async def _subscribe(self, context: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
+        with _as_protocol_error(context):
+            await context.lifespan_context.subscribe(context, params.uri)
+        return types.EmptyResult()
+
+    async def _unsubscribe(self, context: Context, params: types.UnsubscribeRequestParams) -> types.EmptyResult:
+        context.lifespan_context.unsubscribe(context, params.uri)
+        return types.EmptyResult()
+
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        with _as_protocol_error(context):
+            return await context.lifespan_context.listen(context, params)
+
+    async def _complete(self, context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
+        completion: dict[str, Any] = {"values": []}
+        if isinstance(params.ref, types.ResourceTemplateReference) and params.argument.name == "path":
+            completion = await run_in(self.workers.readers, partial(self._resources.complete, params.argument.value))
+        return types.CompleteResult.model_validate({"completion": completion})
+
+
+@contextmanager
+def _as_protocol_error(context: Context) -> Iterator[None]:
+    try:
+        yield
+    except OSError as raised:
+        error = translate(raised, "")
+        code = types.INTERNAL_ERROR if isinstance(error, Unavailable) else types.INVALID_PARAMS
+        if isinstance(error, NotFound) and context.protocol_version < STATELESS_SINCE:
+            code = _RESOURCE_NOT_FOUND
+        raise MCPError(code, displayed(str(error)), {"code": error.code}) from None

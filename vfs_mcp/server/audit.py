@@ -1,0 +1,63 @@
+"""One JSON line for each call: who did what to which paths, and never any content."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidArgument
+from ..fs.faults import reason
+
+log = logging.getLogger(__name__)
+_PATH_KEYS = ("path", "paths", "source", "destination", "old", "new")
+_ITEM_KEYS = ("items", "changes", "operations")
+_MOST_PATHS = 2_000
+
+
+class AuditLog:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        try:
+            os.close(self._open())
+        except OSError as error:
+            raise InvalidArgument(f"The audit log '{file}' cannot be written: {reason(error)}. Fix the path.") from None
+
+    def record(self, tool: str, paths: list[str], outcome: str, seconds: float, **more: Any) -> None:
+        entry = {
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "tool": tool[:200],
+            "paths": list(dict.fromkeys(path[:4096] for path in paths))[:_MOST_PATHS],
+            "outcome": outcome,
+            "duration_ms": round(seconds * 1000, 3),
+        } | {key: value for key, value in more.items() if value}
+        try:
+            # Opened each time, so that rotation works. One append is whole among others, and ASCII has no line breaks.
+            with open(self._open(), "ab", buffering=0) as file:
+                file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
+        except OSError as error:
+            log.error("A call to %s is missing from the audit log: %s.", entry["tool"], reason(error))
+
+    def _open(self) -> int:
+        return os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+
+def paths_in(arguments: dict[str, Any], nested: bool = False) -> Iterator[str]:
+    """The paths that a call names, whether or not its arguments are valid."""
+    for key in (*_PATH_KEYS, *(() if nested else _ITEM_KEYS)):
+        value = arguments.get(key)
+        for one in _listed(value) if key in ("paths", *_ITEM_KEYS) else [value]:
+            if key in _ITEM_KEYS:
+                yield from (path for item in _listed(one) if isinstance(item, dict) for path in paths_in(item, True))
+            elif isinstance(one, str):
+                yield one
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    return value if isinstance(value, list) else [value]

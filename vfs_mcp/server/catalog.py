@@ -1,0 +1,74 @@
+"""The tools that one server offers, each with its merged metadata."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from .. import policy
+from ..errors import InvalidArgument
+from ..fs.paths import show
+from ..metadata import ToolMetadata
+from ..root import Root
+from ..settings import ServerSettings, unknown_name
+from ..tools import BUILT_IN
+from ..tools.kit.tool import Tool
+
+
+@dataclass(frozen=True)
+class Offer:
+    tool: Tool
+    metadata: ToolMetadata
+    rate: policy.RateLimit
+    listed: bool
+
+    def wire_form(self, thread: str) -> dict[str, Any]:
+        return {
+            "name": self.tool.name,
+            "title": self.tool.title,
+            "description": self.tool.description.replace("{thread}", show(thread)),
+            "inputSchema": self.tool.schema(),
+            "annotations": self.metadata.annotations(self.tool.title),
+            "_meta": self.metadata.meta(),
+        }
+
+
+def offers(root: Root, settings: ServerSettings) -> dict[str, Offer]:
+    """A tool that is not here can be neither listed nor called."""
+    tools = _all_tools(root, settings)
+    for name in (*(settings.tools or ()), *settings.metadata.tools):
+        if name not in tools:
+            raise InvalidArgument(unknown_name("tool", name, tools))
+    metadata = {name: _metadata(root, settings, tool) for name, tool in tools.items()}
+    rates = {name: policy.RateLimit(name, metadata[name]) for name in tools}
+    offered = {}
+    for name, tool in tools.items():
+        named = settings.tools is not None and name in settings.tools
+        wanted = settings.tools is None or named or tool.stands_in_for in settings.tools
+        possible = tool.needs(root) and (tool.behavior.read_only or root.fs.capabilities.writable)
+        if wanted and possible and policy.permits(settings, metadata[name]):
+            shared = rates[tool.stands_in_for or name]
+            rate = rates[name] if shared.per_minute is None else shared
+            offered[name] = Offer(tool, metadata[name], rate, listed=named or not tool.stands_in_for)
+    if not offered:
+        raise InvalidArgument("These options leave no tool on this root. Loosen --tools or --deny-operation.")
+    return offered
+
+
+def _all_tools(root: Root, settings: ServerSettings) -> dict[str, Tool]:
+    tools = {tool.name: tool for tool in BUILT_IN}
+    if settings.commands:
+        from ..commands.tool import command_tools
+
+        for tool in command_tools(settings.commands, root):
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise InvalidArgument(f"The command '{tool.name}' has the name of a built-in tool. Rename it.")
+    return tools
+
+
+def _metadata(root: Root, settings: ServerSettings, tool: Tool) -> ToolMetadata:
+    try:
+        return ToolMetadata.merge(tool.name, tool.behavior, root.fs.backend.metadata, settings.metadata)
+    except ValidationError as error:
+        why = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InvalidArgument(f"The metadata contradicts itself: {why}.") from None

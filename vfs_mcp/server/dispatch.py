@@ -1,0 +1,119 @@
+"""Run one call: policy, tool, budget, audit. It knows no transport and no SDK."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from ..errors import Cancelled, InvalidArgument, Unavailable, VfsError
+from ..fs.faults import translate
+from ..fs.paths import show
+from ..root import Root
+from ..search.pulse import Pulse
+from ..settings import ServerSettings
+from ..text.encoding import displayed
+from ..tools.kit.reply import Reply, compact, failed_call, no_room
+from ..tools.kit.tool import Call
+from .audit import AuditLog, paths_in
+from .catalog import Offer, offers
+from .handover import handover_blocks
+
+log = logging.getLogger(__name__)
+
+# Revisions are dates, so they compare as text. An older client rejects a whole result that has a newer block.
+_AUDIO_SINCE, _LINKS_SINCE = "2025-03-26", "2025-06-18"
+
+
+class Dispatcher:
+    def __init__(self, root: Root, settings: ServerSettings) -> None:
+        self.root, self.settings = root, settings
+        try:
+            self.thread = root.fs.parse(settings.thread_dir)
+        except VfsError as error:
+            raise InvalidArgument(f"--thread-dir must be a folder inside the root. {error}") from None
+        self.offers = offers(root, settings)
+        self._audit = AuditLog(settings.audit_log) if settings.audit_log else None
+        self._own_changes: set[str] = set()
+        for file in filter(None, (settings.audit_log, settings.commands)):
+            root.protect(file)
+        if self.may_change:
+            root.changes.recover_at_start()
+
+    @property
+    def may_change(self) -> bool:
+        return not all(offer.metadata.behavior.read_only for offer in self.offers.values())
+
+    @cached_property
+    def listing(self) -> list[dict[str, Any]]:
+        return [offer.wire_form(self.thread) for offer in self.offers.values() if offer.listed]
+
+    def offer(self, name: str) -> Offer:
+        if name not in self.offers:
+            if self._audit:
+                self._audit.record(name, [], "error", 0, codes=["UNKNOWN_TOOL"])
+            listed = [known for known, offer in self.offers.items() if offer.listed]
+            raise InvalidArgument(f"This server has no tool '{displayed(name[:100])}'. It has: {', '.join(listed)}.")
+        return self.offers[name]
+
+    def call(self, offer: Offer, arguments: dict[str, Any], pulse: Pulse, revision: str) -> Reply:
+        """It raises only `Cancelled`."""
+        budget, began = self.settings.max_output, time.monotonic()
+        call = Call(self.root, offer.tool.name, budget, pulse, self.thread, self._own_changes, revision >= _AUDIO_SINCE)
+        reply = None
+        try:
+            reply = self._run(offer, call, arguments)
+            if call.steps:
+                reply.blocks += handover_blocks(call, revision >= _LINKS_SINCE and not self.settings.no_links)
+            return reply
+        finally:
+            if self._audit:
+                self._record(self._audit, call, arguments, reply, time.monotonic() - began)
+
+    @contextmanager
+    def auditing(self, method: str, uri: str) -> Iterator[None]:
+        """Record a read that is no tool call."""
+        began, codes = time.monotonic(), []
+        try:
+            yield
+        except VfsError as error:
+            codes.append(error.code)
+            raise
+        finally:
+            if self._audit:
+                self._audit.record(method, [uri], "error" if codes else "ok", time.monotonic() - began, codes=codes)
+
+    def _run(self, offer: Offer, call: Call, arguments: dict[str, Any]) -> Reply:
+        try:
+            call.pulse.check()
+            offer.rate.admit()
+            reply = offer.tool.run(call, arguments)
+            if len(reply.text) + len(reply.notes_text) > call.budget:
+                if not call.steps:
+                    raise no_room()
+                reply = Reply(compact({"success": True}), {"hint": str(no_room()), "change_id": call.change_id})
+        except OSError as error:
+            return failed_call(translate(error, next(paths_in(arguments), "")), call.budget)
+        except Cancelled:
+            raise
+        except Exception as error:
+            log.exception("%s failed", call.tool)
+            fault = f"The server failed ({type(error).__name__}); its log has the details. Check the files, then retry."
+            return failed_call(Unavailable(fault), call.budget)
+        return reply
+
+    def _record(self, audit: AuditLog, call: Call, arguments: dict[str, Any], reply: Reply | None, took: float) -> None:
+        outcome = "cancelled" if not reply else "error" if reply.is_error else "partial" if reply.codes else "ok"
+        # A command's arguments are the operator's own, so one that is called `path` may hold anything.
+        named = [] if "opaque" in self.offers[call.tool].metadata.behavior.operations else list(paths_in(arguments))
+        changed = [show(path) for step in call.steps if not step.on_folder for path in step.paths]
+        codes = sorted(set(reply.codes)) if reply else []
+        audit.record(call.tool, named + changed, outcome, took, codes=codes, change_id=call.change_id)
+
+
+def wire_form(reply: Reply) -> dict[str, Any]:
+    content = [{"type": "text", "text": displayed(reply.text)}, *reply.blocks]
+    if reply.notes:
+        content.append({"type": "text", "text": displayed(reply.notes_text)})
+    return {"content": content, "isError": reply.is_error}

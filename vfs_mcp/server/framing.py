@@ -1,0 +1,87 @@
+"""Lines of JSON on stdin and stdout, whatever arrives."""
+
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .. import limits
+from ..errors import TooLarge
+from ..tools.kit.reply import compact, failed_call
+from .dispatch import wire_form
+
+PARSE_ERROR, INVALID_REQUEST = -32700, -32600
+_EDGE = 4 * limits.KIB
+_ID = rb'"id"\s*:\s*(-?\d{1,30}|"[\w .:-]*")'
+
+
+class Overlong(NamedTuple):
+    """The two ends of a line that was too long to keep."""
+
+    head: bytes
+    tail: bytes
+
+    def answer(self) -> dict[str, Any]:
+        error = TooLarge(f"A request may be {limits.in_words(limits.REQUEST_BYTES)}. Send it in parts, with append.")
+        found = re.search(_ID, self.head.partition(b'"params"')[0]) or re.search(_ID + rb"[^{}\[\]]*}\s*$", self.tail)
+        request_id = found and json.loads(found[1])
+        if found and re.search(rb'"method"\s*:\s*"tools/call"', self.head + self.tail):
+            result = wire_form(failed_call(error, limits.MIN_OUTPUT)) | {"resultType": "complete"}
+            return {"jsonrpc": "2.0", "id": request_id, "result": result}
+        return error_message(request_id, INVALID_REQUEST, f"{error.code}: {error}")
+
+
+class Pipes:
+    """It takes both descriptors for itself, so a stray print goes to stderr and no child can read a request."""
+
+    def __init__(self) -> None:
+        self._in, self._out = os.dup(0), os.dup(1)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        for descriptor in (self._in, self._out):
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.setmode(descriptor, os.O_BINARY)
+            else:
+                os.set_blocking(descriptor, True)
+        self._lock = threading.Lock()
+
+    def lines(self) -> Iterator[bytes | Overlong]:
+        pieces: list[bytes] = []
+        size = 0
+        while chunk := self._read():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                line = b"".join([*pieces, end]) if pieces else end
+                yield Overlong(line[:_EDGE], line[-_EDGE:]) if size + len(end) > limits.REQUEST_BYTES else line
+                pieces, size, line = [], 0, b""
+            if rest:
+                pieces.append(rest)
+                if (size := size + len(rest)) > limits.REQUEST_BYTES:
+                    del pieces[2:-2]
+        if 0 < size <= limits.REQUEST_BYTES:
+            yield b"".join(pieces)
+
+    def send(self, message: Any) -> None:
+        """From any thread. Half a surrogate pair, echoed from a request, becomes "?"."""
+        data = memoryview(compact(message).encode("utf-8", "replace") + b"\n")
+        with self._lock, suppress(OSError):  # the client has gone, and the end of input will say so
+            while data:
+                data = data[os.write(self._out, data) :]
+
+    def _read(self) -> bytes:
+        try:
+            return os.read(self._in, 64 * limits.KIB)
+        except OSError:
+            return b""
+
+
+def error_message(request_id: object, code: int, text: str) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": text}}

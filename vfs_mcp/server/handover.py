@@ -1,0 +1,35 @@
+"""The blocks that hand the thread folder's new files to the person."""
+
+from contextlib import suppress
+
+from .. import limits
+from ..errors import VfsError
+from ..fs import paths
+from ..fs.types import type_by_name
+from ..text import media
+from ..tools.kit.opening import media_block
+from ..tools.kit.reply import Item
+from ..tools.kit.tool import Call
+
+
+def handover_blocks(call: Call, links: bool) -> list[Item]:
+    blocks, room = [], limits.MEDIA_BYTES
+    for step in call.handed_over(call.steps)[: limits.LINKS_PER_REPLY]:
+        size = (step.after and step.after.size) or 0
+        kind = None
+        with suppress(VfsError):  # the change stands, whatever becomes of its preview
+            head = call.root.fs.read_range(step.path, 0, limits.SNIFF_BYTES)
+            kind = media.mime_type(head, type_by_name(step.path))
+            if size <= room and (media.sniff(head) or "").startswith("image/"):
+                data = head if len(head) >= size else call.root.fs.read_range(step.path, 0, size)
+                if not media.image_fault(data):
+                    blocks.append(media_block(kind, data))
+                    room -= size
+        if links:
+            link = {
+                "type": "resource_link",
+                "uri": paths.to_uri(step.path),
+                "name": paths.show(paths.name_of(step.path)),
+            }
+            blocks.append(link | {"size": size} | ({"mimeType": kind} if kind else {}))
+    return blocks

@@ -1,0 +1,35 @@
+"""What a model is told about the server: what the root is, and which limits and rules hold."""
+
+from .. import limits
+from ..fs.paths import show
+from .dispatch import Dispatcher
+
+_RULES_NAMED = 10
+
+
+def instructions(dispatcher: Dispatcher) -> str:
+    root, offers = dispatcher.root, dispatcher.offers
+    settings = root.settings
+    lines = [
+        f"These tools work on one root: {root.fs.backend.title}. Paths are relative to it, use / and are literal; "
+        "nothing outside it can be reached.",
+        f"A reply holds at most {dispatcher.settings.max_output:,} characters. When there is more to say, its last "
+        "block is JSON notes with a hint; repeat the call with cursor set to their next_cursor to go on. A failed "
+        f"item has an error and a code. Batch your work: a call takes up to {limits.BATCH_ITEMS:,} items.",
+    ]
+    if denied := [*["secrets (.env files, keys, credentials)"] * settings.deny_secrets, *settings.deny]:
+        lines.append(f"Denied, so neither listed nor readable: {_some(denied)}.")
+    if not dispatcher.may_change:
+        return "\n".join([*lines, "The root is read-only."])
+    lifted = f" (except {_some(list(settings.unprotect))})" if settings.unprotect else ""
+    lines += [
+        f"Protected, so readable but never changed: {_some(['.git', *settings.protect])}{lifted}.",
+        f"Files up to {limits.in_words(limits.EDIT_BYTES)} can be edited. "
+        + ("undo_changes takes back a change." if "undo_changes" in offers else "Changes cannot be undone here."),
+        f"Files that you put in {show(dispatcher.thread)}/ are handed to the user.",
+    ]
+    return "\n".join(lines)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(name[:80] for name in names[:_RULES_NAMED]) + " and more" * (len(names) > _RULES_NAMED)

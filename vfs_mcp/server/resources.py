@@ -1,0 +1,110 @@
+"""Files as resources: reading any file, listing the thread folder, completing a path."""
+
+import base64
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from .. import limits
+from ..errors import InvalidArgument, NotFound, TooLarge, Unavailable, VfsError
+from ..fs import paths
+from ..fs.confinement import Place
+from ..fs.entry import Entry, order
+from ..fs.types import type_by_name
+from ..root import Root
+from ..search.contents import is_opaque
+from ..search.pulse import Pulse
+from ..search.walk import Filter, Walk
+from ..text import media
+from ..text.encoding import detect, displayed
+
+TEMPLATE = paths.URI_PREFIX + "{+path}"
+_COMPLETIONS = 100  # the protocol's most
+_WATCHED_IN_THREAD = 1_000  # one request to a bucket
+
+
+class Resources:
+    """Every method blocks."""
+
+    def __init__(self, root: Root, thread: str) -> None:
+        self.thread = thread
+        self._root, self._fs = root, root.fs
+
+    def locate(self, uri: str) -> Place:
+        if not uri.startswith(paths.URI_PREFIX):
+            raise NotFound(f"'{uri[:100]}' is not one of this server's resources. They look like vfs:///PATH.")
+        return self._fs.locate(uri)
+
+    def read(self, uri: str) -> dict[str, Any]:
+        place = self.locate(uri)
+        data, entry = self._fs.read(place, limits.WHOLE_READ_BYTES)
+        if (size := entry.size or 0) > limits.RESOURCE_BYTES:
+            raise TooLarge(
+                f"'{paths.show(place.spelled)}' is {limits.in_words(size)}, and a resource may be "
+                f"{limits.in_words(limits.RESOURCE_BYTES)}. Read it in parts with read_content."
+            )
+        data = data if len(data) >= size else b"".join(self._fs.chunks(entry))
+        contents = {"uri": uri, "mimeType": media.mime_type(data, type_by_name(place.spelled))}
+        if is_opaque(data) or media.sniff(data):
+            return contents | {"blob": base64.b64encode(data).decode()}
+        encoding = detect(data)
+        return contents | {"text": displayed(encoding.decode(data[len(encoding.bom) :]))}
+
+    def page(self, cursor: str | None) -> dict[str, Any]:
+        try:
+            mark = base64.b64decode(cursor, b"-_", validate=True) if cursor else b">"
+        except ValueError:
+            mark = b""
+        if not mark.startswith(b">"):
+            raise InvalidArgument("This cursor is not one of resources/list's. Start again without it.")
+        files = list(islice(self._thread_files(mark[1:]), limits.RESOURCE_PAGE + 1))
+        shown = files[: limits.RESOURCE_PAGE]
+        result: dict[str, Any] = {"resources": [_described(name, entry) for name, entry in shown]}
+        if len(shown) < len(files):
+            result["nextCursor"] = base64.urlsafe_b64encode(b">" + order(shown[-1][1])).decode()
+        return result
+
+    def complete(self, typed: str) -> dict[str, Any]:
+        folder, slash, start = typed.rpartition("/")
+        values: list[str] = []
+        with suppress(VfsError):
+            place = self._fs.locate(folder + slash)
+            after = order(Entry(paths.join(place.path, start), "file")) if start else b""
+            with self._walk(place, depth=1, after=after, again=True) as walk:
+                entries = (entry for batch in walk.batches() for entry in batch)
+                for entry in islice(entries, _COMPLETIONS + 1):
+                    if paths.name_of(entry.path).startswith(start):
+                        values.append(walk.name(entry.path) + "/" * (entry.kind == "directory"))
+        return {"values": values[:_COMPLETIONS], "hasMore": len(values) > _COMPLETIONS}
+
+    def version(self, uri: str) -> Hashable:
+        """It differs after any change to the resource, its coming and going included."""
+        try:
+            entry = self._fs.look(self.locate(uri))
+        except Unavailable:
+            raise
+        except VfsError:
+            return None
+        return entry and (entry.path, entry.kind, entry.size, entry.version)
+
+    def thread_version(self) -> Hashable:
+        return hash(tuple((name, entry.size) for name, entry in islice(self._thread_files(b""), _WATCHED_IN_THREAD)))
+
+    def _thread_files(self, after: bytes) -> Iterator[tuple[str, Entry]]:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # it is made when first written
+            place = self._fs.locate(paths.to_uri(self.thread))
+            with self._walk(place, after=after) as walk:
+                for batch in walk.batches(files_only=True):
+                    for entry in batch:
+                        with suppress(FileNotFoundError):
+                            yield paths.rebase(entry.path, place.path, place.spelled), walk.scan.describe(entry)
+
+    def _walk(self, place: Place, **where: Any) -> Walk:
+        return Walk(self._fs, place, Filter(include_ignored=True), Pulse(), self._root.cache.ignore_files, **where)
+
+
+def _described(path: str, entry: Entry) -> dict[str, Any]:
+    known = {"size": entry.size, "mimeType": type_by_name(path)}
+    named = {"uri": paths.to_uri(path), "name": paths.show(paths.name_of(path)), "title": paths.show(path)}
+    return named | {key: value for key, value in known.items() if value is not None}
