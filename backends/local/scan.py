@@ -48,7 +48,8 @@ class LocalScan(Scan):
                 entries = [Entry(prefix + child.name, _kind(child)) for child in children]
         finally:
             os.close(descriptor)
-        entries.sort(key=order)
+        if len(entries) > 1:
+            entries.sort(key=order)
         self._listings.keep(folder, version, entries)
         return entries
 
@@ -57,7 +58,12 @@ class LocalScan(Scan):
         return entry_of(entry.path, os.stat(name, dir_fd=folder, follow_symlinks=False))
 
     def versions(self, entries: Sequence[Entry]) -> list[Hashable | None]:
-        return [self._version(entry.path) for entry in entries]
+        stat, root = os.stat, self._root
+        try:  # the inner loop of a repeated search, so `version_of` is spelled out
+            found = (stat(entry.path, dir_fd=root, follow_symlinks=False) for entry in entries)
+            return [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in found]
+        except OSError:
+            return [self._version(entry.path) for entry in entries]
 
     def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
         for entry in entries:

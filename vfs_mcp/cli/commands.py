@@ -38,6 +38,7 @@ def serve(flags: Flags) -> int:
 
         server = FileServer(dispatcher)
         gc.freeze()
+        gc.set_threshold(50_000)  # a walk makes many objects and no cycles
         gc.enable()
         if pipes is None:
             from ..server.http import serve_http

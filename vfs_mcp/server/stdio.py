@@ -11,7 +11,7 @@ import signal
 import threading
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import anyio
 from mcp import types
@@ -19,6 +19,7 @@ from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 from .app import FileServer
 from .framing import INVALID_REQUEST, PARSE_ERROR, Overlong, Pipes, error_message
+from .lane import Lane, envelope_of
 
 
 class _Batch:
@@ -29,6 +30,14 @@ class _Batch:
         self.open = 1  # until all of it has been read
 
 
+class _Asked(NamedTuple):
+    """A request that the SDK has yet to answer."""
+
+    method: str
+    envelope: dict[str, Any]
+    batch: _Batch | None
+
+
 class _Transport:
     """A thread reads and parses; the rest runs on the event loop. This is also the SDK's write stream."""
 
@@ -36,7 +45,8 @@ class _Transport:
         self._server, self._pipes = server, pipes
         self._loop = asyncio.get_running_loop()
         self._inbox, self.requests = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
-        self._unanswered: dict[object, _Batch | None] = {}
+        self._lane = Lane(server.dispatcher, server.workers.readers, pipes)
+        self._unanswered: dict[object, _Asked] = {}
         self._ending: asyncio.Task[None] | None = None
 
     def read(self) -> None:
@@ -65,7 +75,8 @@ class _Transport:
         except (ValueError, RecursionError):
             self._pipes.send(error_message(None, PARSE_ERROR, "Parse error: send one JSON value a line, in UTF-8."))
         else:
-            self._loop.call_soon_threadsafe(self._receive, value)
+            if self._ending or not self._lane.take(value):
+                self._loop.call_soon_threadsafe(self._receive, value)
 
     def _receive(self, value: Any) -> None:
         if self._ending:
@@ -92,12 +103,13 @@ class _Transport:
         if isinstance(message, types.JSONRPCRequest) and message.method != "subscriptions/listen":
             if batch and message.id not in self._unanswered:
                 batch.open += 1
-            self._unanswered.setdefault(message.id, batch)
+            self._unanswered.setdefault(message.id, _Asked(message.method, envelope_of(message.params), batch))
             metadata = ServerMessageMetadata(on_request_unanswered=partial(self._withdrawn, message.id))
         return self._inbox.send_nowait(SessionMessage(message, metadata))
 
     async def _withdrawn(self, request_id: object) -> None:
-        self._answer(None, self._unanswered.pop(request_id, None))
+        if asked := self._unanswered.pop(request_id, None):
+            self._answer(None, asked.batch)
 
     def _answer(self, message: dict[str, Any] | None, batch: _Batch | None) -> None:
         if batch is None:
@@ -111,7 +123,10 @@ class _Transport:
 
     async def send(self, item: SessionMessage, /) -> None:
         message = item.message.model_dump(by_alias=True, exclude_unset=True)
-        self._answer(message, None if "method" in message else self._unanswered.pop(message.get("id"), None))
+        asked = None if "method" in message else self._unanswered.pop(message.get("id"), None)
+        if asked and "result" in message:
+            self._lane.learn(asked.method, asked.envelope, message["result"])
+        self._answer(message, asked.batch if asked else None)
 
     async def aclose(self) -> None:
         pass

@@ -9,6 +9,7 @@ import re2
 from .. import limits
 from ..errors import InvalidArgument, TooLarge
 from . import regex_syntax
+from .prefilter import prefilter
 
 Spans = Sequence[tuple[int, int]]  # the match, then its groups; (-1, -1) for one that took no part
 _SLASHED = re.compile(r"/(.+)/([gimsu]+)", re.DOTALL)
@@ -44,20 +45,7 @@ class Pattern:
             _check_size(syntax.regex, text, options)
         if self._word_after:
             self._regexp = _compile(f"({syntax.regex})(?:$|[^{regex_syntax.WORD}])", text, options)
-        self._ignore_case = ignore_case
-        self._required = [one.encode() for one in syntax.required]
-        if ignore_case:
-            self._required = [one.lower() for one in self._required] if "".join(syntax.required).isascii() else []
-
-    def may_match(self, data: bytes) -> bool:
-        """A quick test that is never false where there is a match."""
-        if not self._required:
-            return True
-        if self._ignore_case:
-            if not data.isascii() and (b"\xc5\xbf" in data or b"\xe2\x84\xaa" in data):  # these fold to s and k
-                return True
-            data = data.lower()
-        return any(map(data.__contains__, self._required))
+        self.may_match = prefilter(syntax.required, ignore_case)
 
     def search(self, data: bytes, at: int = 0) -> Spans | None:
         while at <= len(data) and (found := self._regexp.search(data, at)):

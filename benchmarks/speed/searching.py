@@ -1,0 +1,83 @@
+"""Searches on disk, by CPU time beside ripgrep's."""
+
+import resource
+import subprocess
+import time
+from statistics import median, quantiles
+
+from ..rig import UNBOUNDED, Server, django
+from .table import interleaved
+
+QUERIES = (
+    ("get_random_secret_key", False),
+    ("deprecationwarning", True),
+    ("TODO|FIXME|XXX", False),
+    (r"class \w+Middleware\(", False),
+    (r"\w+_cache_key\(", False),
+)
+NO_LITERAL = (r"[A-Z]{4}\d{4}", False)
+
+
+def ripgrep(tree, regex, ignore_case):
+    """Its hits, and its CPU time."""
+    argv = ["rg", "--no-config", "--hidden", "--no-ignore-parent", "--line-number", "-i" if ignore_case else "-s", regex, "."]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = subprocess.run(argv, cwd=tree, capture_output=True, stdin=subprocess.DEVNULL).stdout.decode(errors="replace")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return places(output.replace("\n./", "\n").removeprefix("./")), sum(after[:2]) - sum(before[:2])
+
+
+def places(lines):
+    return sorted(tuple(line.split(":", 2)[:2]) for line in lines.split("\n") if line.count(":") >= 2)
+
+
+def search(server, regex, ignore_case):
+    """Its hits, and the server's CPU time."""
+    before = server.cpu_seconds()
+    answer = server.call("search_files", regex=regex, ignore_case=ignore_case)
+    assert not answer.is_error and not answer.cursor, answer
+    return sorted((hit["file"], str(hit["line"])) for hit in answer.data), server.cpu_seconds() - before
+
+
+def searches(table, home):
+    tree = django()
+    with Server.ours(tree, *UNBOUNDED, home=home) as warm:
+        search(warm, "something else", False)
+        for query in (*QUERIES, NO_LITERAL):
+            expected = ripgrep(tree, *query)[0]
+            assert expected
+
+            def on(server, query=query, expected=expected):
+                hits, seconds = search(server, *query)
+                assert hits == expected, query
+                return seconds
+
+            def fresh(on=on):
+                with Server.ours(tree, *UNBOUNDED, home=home) as server:
+                    return on(server)
+
+            first, again, theirs = interleaved(7, fresh, lambda on=on: on(warm), lambda q=query: ripgrep(tree, *q)[1])
+            name = f"`{query[0]}`".replace("|", "\\|") + ", any case" * query[1]
+            targets = (2.5, 1.0) if query in QUERIES else (None, None)
+            table.row(f"First search: {name}", first, "ripgrep (CPU)", theirs, targets[0])
+            table.row(f"Search again: {name}", again, "ripgrep (CPU)", theirs, targets[1])
+
+
+def under_load(table, home):
+    """A small read's latency while a first search of the whole tree runs."""
+    read = {"name": "read_content", "arguments": {"paths": ["django/shortcuts.py"]}}
+    idle, busy = [], []
+    for _ in range(7):
+        with Server.ours(django(), *UNBOUNDED, home=home) as server:
+            for _ in range(100):
+                server.request("tools/call", read)
+                idle.append(server.seconds)
+            running = server.send("tools/call", {"name": "search_files", "arguments": {"regex": NO_LITERAL[0]}})
+            while running:
+                began, wanted = time.perf_counter(), server.send("tools/call", read)
+                while (answer := server.receive())[0]["id"] != wanted:
+                    running = None
+                busy.append(answer[1] - began)
+                time.sleep(0.002)
+    table.row("Small read during a search, median", median(busy), "when idle", median(idle))
+    table.row("Small read during a search, 99th percentile", quantiles(busy, n=100)[98], "when idle", quantiles(idle, n=100)[98])
