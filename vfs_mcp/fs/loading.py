@@ -1,6 +1,7 @@
 """Fill an empty root with a copy of a folder."""
 
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,15 +9,20 @@ from ..errors import NotFound
 from .backend import Backend, Scan
 from .discovery import open_backend
 from .entry import Entry
+from .faults import translate
 from .paths import show
+from .rules import PathRules
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY = 2_000
 
 
-def load_folder(folder: Path, into: Backend) -> None:
-    """A link to a file inside the folder becomes a copy of it. Other links and special files are left out."""
-    if not folder.is_dir():
+def load_folder(folder: Path, into: Backend, rules: PathRules | None = None) -> None:
+    """A link to a file inside the folder becomes a copy of it. Other links and special files are left out.
+
+    So is a link to a file that `rules` deny, since the copy would shed the rule.
+    """
+    if not os.path.isdir(folder):
         raise NotFound(f"--load needs a folder, and '{folder}' is not one. Check the path.")
     source = open_backend(folder, {})
     files, left_out = 0, list[str]()
@@ -27,7 +33,10 @@ def load_folder(folder: Path, into: Backend) -> None:
                     into.make_folder(entry.path)
                     continue
                 try:
-                    data, _ = source.read(source.resolve(entry.path, True) if entry.kind == "link" else entry.path)
+                    path = source.resolve(entry.path, True) if entry.kind == "link" else entry.path
+                    if rules and path != entry.path:
+                        rules.check(path)
+                    data, _ = source.read(path)
                 except OSError:
                     left_out.append(entry.path)
                     continue
@@ -45,7 +54,9 @@ def load_folder(folder: Path, into: Backend) -> None:
 def _walk(scan: Scan, folder: str, left_out: list[str]) -> Iterator[Entry]:
     try:
         children = scan.children(folder)
-    except OSError:
+    except OSError as error:
+        if not folder:
+            raise translate(error, folder) from None
         left_out.append(folder)
         return
     for entry in children:

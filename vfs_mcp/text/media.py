@@ -13,6 +13,7 @@ _SIGNATURES = {
     "image/webp": rb"RIFF....WEBPVP8",
     "audio/wav": rb"RIFF....WAVE.{0,16}?\0",
     "audio/mpeg": rb"ID3[\x02-\x04]\0|\xff[\xe3\xf2\xf3\xfa\xfb].{0,64}?\0",
+    "audio/aac": rb"\xff[\xf1\xf9].{0,800}?\0",
     "audio/ogg": rb"OggS\0.{23}(?:\x01vorbis|OpusHead|\x7fFLAC|Speex)",
     "audio/flac": rb"fLaC[\0\x80]\0",
     "audio/mp4": rb"\0...ftypM4[AB] ",
@@ -46,14 +47,18 @@ def image_fault(data: bytes) -> str | None:
     """Why a model's API would refuse this picture, if it would."""
     from PIL import Image
 
+    too_wide = f"it is over {limits.MEDIA_PIXELS:,} pixels on a side"
     try:
         with Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"]) as image:
             if max(image.size) > limits.MEDIA_PIXELS:
-                return f"it is over {limits.MEDIA_PIXELS:,} pixels on a side"
+                return too_wide
+            image.draft(None, (1, 1))  # a JPEG then decodes at an eighth of its size, so none is too big to check
             if image.width * image.height <= _DECODED_PIXELS:
                 image.load()
             else:
                 image.verify()
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return too_wide
     except Exception:  # Pillow raises many kinds
         return "it is damaged"
     return None

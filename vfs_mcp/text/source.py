@@ -1,6 +1,7 @@
 """Find lines in a file of any size by byte position, in constant memory. A line ends at LF or CRLF, nowhere else."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from .. import limits
 from .encoding import UTF8, Encoding, by_bom, guess
@@ -60,7 +61,7 @@ class Source:
         if not lines:
             return self.size
         unit, step = self.encoding.unit, _TAIL_STEP
-        end = self.size - (self.size - self.start) % unit - unit  # a final newline begins no line
+        end = self.size - ((self.size - self.start) % unit or unit)  # a final newline begins no line
         while end > self.start:
             at = max(self.start, end - step)
             marks = self.encoding.newline_map(self.fetch(at, end))
@@ -73,14 +74,12 @@ class Source:
         return 1 + sum(self.encoding.newline_map(chunk).count(b"\n") for _, chunk in self.chunks(self.start, position))
 
     def total_lines(self) -> int:
-        last = self.encoding.newline_map(self.fetch(max(self.size - self.encoding.unit, self.start), self.size))
-        return self.line_number(self.size) - (self.size == self.start or last == b"\n")
+        return self.line_number(self.tail_start(1)) if self.size > self.start else 0
 
     def _settle(self, sample: bytes) -> None:
         if self._settled or sample.isascii():
             return
         self._settled, self.encoding = True, guess([sample])
         if self.encoding.guessed and len(sample) < self.size:
-            wider = guess(chunk for _, chunk in self.chunks(0, limits.GUESS_BYTES))
-            if not wider.guessed and any(not chunk.isascii() for _, chunk in self.chunks(0, limits.GUESS_BYTES)):
-                self.encoding = UTF8
+            # The sample goes in again so that an ASCII start proves nothing; the LF keeps the two apart.
+            self.encoding = guess(chain([sample, b"\n"], (chunk for _, chunk in self.chunks(0, limits.GUESS_BYTES))))

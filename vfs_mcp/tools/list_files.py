@@ -6,7 +6,7 @@ from json.encoder import encode_basestring
 
 from pydantic import Field
 
-from ..errors import NotFound, OutsideRoot
+from ..errors import VfsError
 from ..fs.entry import Entry, order
 from ..fs.paths import show
 from ..search.walk import Filter, Walk
@@ -79,7 +79,7 @@ def _results(call: Call, walk: Walk, with_stats: bool) -> Iterator[tuple[str | N
 def _behind(call: Call, entry: Entry) -> Entry:
     """What a link leads to, if that may be seen; else the entry itself."""
     if entry.kind == "link":
-        with suppress(NotFound, OutsideRoot, PermissionError):
+        with suppress(VfsError):
             return call.root.fs.look(call.root.fs.locate(show(entry.path))) or entry
     return entry
 

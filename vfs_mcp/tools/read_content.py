@@ -9,7 +9,7 @@ from ..errors import VfsError
 from ..text.encoding import BASE64, UTF8
 from .kit.arguments import Arguments, Batch
 from .kit.cursor import Cursor
-from .kit.excerpts import Form, Mark, excerpt
+from .kit.excerpts import Excerpt, Form, Mark, excerpt
 from .kit.opening import Opened, media_block, not_shown, open_file
 from .kit.reply import Item, Reply, compact, failure, no_room, shortened
 from .kit.tool import READS, Call, tool
@@ -22,8 +22,8 @@ ends with next_cursor. The sha256 it gives can guard a later write or edit. Imag
 xlsx and pptx as their text; a notebook without its pictures with format "text". Encodings are detected.
 """
 _HINT = "For more, pass cursor; or read less with start_line and end_line."
-_NOTES_ROOM = len(_HINT) + 90
-_FACTS_ROOM = len(',"content":"","truncated":true,"encoding":"windows-1252","encoding_guessed":true')
+_NOTES_ROOM = len(_HINT) + 95
+_FACTS_ROOM = len(',"content":"","truncated":true,"encoding":"windows-1252","encoding_guessed":true,')
 
 
 class ReadContent(Arguments):
@@ -62,56 +62,66 @@ class _Page:
         self.texts: list[str] = []
         self.failures: list[str] = []
         self._arguments, self._form = arguments, arguments.form
-        self._room = call.budget - _NOTES_ROOM
+        self._room = call.budget - len("[") - _NOTES_ROOM
         self._media_room = limits.MEDIA_BYTES
 
-    def add(self, name: str, opened: Opened | VfsError, mark: Mark) -> Mark | None:
+    def add(self, name: str, opened: Opened | VfsError, mark: Mark, last: bool) -> Mark | None:
         """Add what fits of one file, and give the place where its rest begins, if there is any."""
         if isinstance(opened, VfsError):
             item = {"path": name} | failure(opened)
-            item = item if self.texts else shortened(item, self._room - len(name) - 10)
-            if not self._fits(item):
+            item = item if self.texts else shortened(item, self._room + _NOTES_ROOM * last - 1)
+            if not self._fits(item, last):
                 return mark
             self.failures.append(compact(item))
             self.reply.codes.append(opened.code)
         elif opened.source:
-            return self._add_text(name, opened, mark)
+            try:
+                return self._add_text(name, opened, mark, last)
+            except VfsError as error:
+                return self.add(name, error, mark, last)
         elif opened.media and len(opened.media) > self._media_room:
             facts = not_shown(opened.facts, "this reply's media are at their limit; read it alone")
-            return None if self._fits({"path": name} | facts) else mark
-        elif not self._fits({"path": name} | opened.facts):
-            return mark
+            return None if self._fits({"path": name} | facts, last) else self._later(name, mark, last)
+        elif not self._fits({"path": name} | opened.facts, last):
+            return self._later(name, mark, last)
         elif opened.media:
             self._media_room -= len(opened.media)
             self.reply.blocks.append(media_block(opened.facts["mime_type"], opened.media))
         return None
 
-    def _add_text(self, name: str, opened: Opened, mark: Mark) -> Mark | None:
+    def _add_text(self, name: str, opened: Opened, mark: Mark, last: bool) -> Mark | None:
         assert opened.source
-        arguments, facts = self._arguments, opened.facts
-        room = self._room - len(compact(name)) - _FACTS_ROOM - sum(len(key) + len(str(facts[key])) + 6 for key in facts)
-        try:
-            part = excerpt(opened.source, self._form, arguments.start_line, arguments.end_line, mark, room - 12)
-        except VfsError as error:
-            return self.add(name, error, mark)
-        if not part.whole_lines and self.texts:
-            return mark
-        if part.rest and not part.content:
-            raise no_room()
-        if (encoding := opened.source.encoding) != UTF8:
-            facts = facts | {"encoding": encoding.label} | ({"encoding_guessed": True} if encoding.guessed else {})
-        if part.rest:
-            facts = facts | {"truncated": True}
-        return part.rest if self._fits({"path": name, "content": part.content} | facts) else mark
+        source, facts, arguments = opened.source, opened.facts, self._arguments
 
-    def _fits(self, item: Item) -> bool:
+        def within(room: int) -> tuple[Excerpt, Item]:
+            part = excerpt(source, self._form, arguments.start_line, arguments.end_line, mark, room)
+            item = {"path": name, "content": part.content} | facts
+            if (encoding := source.encoding) != UTF8:
+                item |= {"encoding": encoding.label} | ({"encoding_guessed": True} if encoding.guessed else {})
+            return part, item | {"truncated": True} if part.rest else item
+
+        part, item = within(self._room - len(compact({"path": name} | facts)) - _FACTS_ROOM)
+        if part.rest and last and source.size - part.rest.offset <= _NOTES_ROOM + _FACTS_ROOM:
+            to_the_end, whole = within(self._room + _NOTES_ROOM)
+            if not to_the_end.rest and self._fits(whole, True):
+                return None
+        has_enough = part.whole_lines or (part.content and not self.texts)
+        if has_enough and self._fits(item, last and not part.rest):
+            return part.rest
+        return self._later(name, mark, last)
+
+    def _later(self, name: str, mark: Mark, last: bool) -> Mark | None:
+        """Leave a file to the next page. One that no page can hold fails, so that those after it are still read."""
+        return mark if self.texts else self.add(name, no_room(), mark, last)
+
+    def _fits(self, item: Item, last: bool) -> bool:
+        """The call's last item may take the room that was kept for a cursor."""
         text = _as_plain_text(item) if self._form == "numbered" else compact(item)
-        if len(text) + 1 > self._room:
-            if not self.texts:
-                raise no_room()
+        size = len(compact(item) if "error" in item else text) + 1  # a page of failures is JSON in every format
+        if size > self._room + _NOTES_ROOM * last:
             return False
         self.texts.append(text)
-        self._room -= len(text) + 1
+        self._room -= size
         return True
 
 
@@ -124,17 +134,19 @@ def read_content(call: Call, arguments: ReadContent) -> Reply:
     index, *numbers = Cursor.decode(arguments.cursor, arguments, 4).numbers
     mark: Mark | None = Mark(*numbers)
     fs, page = call.root.fs, _Page(call, arguments)
-    as_text, tail = arguments.format == "text", (arguments.start_line or 0) < 0
+    as_text = arguments.format == "text"
+    far = (arguments.start_line or 0) < 0 or numbers[0] >= limits.WHOLE_READ_BYTES
 
     def opened(given: str) -> tuple[str, Opened | VfsError]:
         call.pulse.check()
         try:
-            return fs.label(given), open_file(call, given, arguments.encoding, as_text=as_text, tail=tail)
+            return fs.label(given), open_file(call, given, arguments.encoding, as_text=as_text, far=far)
         except VfsError as error:
             return fs.label(given), error
 
     for name, file in fs.each(opened, arguments.paths[index:]):
-        mark = Mark() if page.texts and call.pulse.overdue else page.add(name, file, mark or Mark())
+        last = index == len(arguments.paths) - 1
+        mark = Mark() if page.texts and call.pulse.overdue else page.add(name, file, mark or Mark(), last)
         if mark:
             page.reply.notes = {"next_cursor": Cursor(b"", (index, *mark)).encode(arguments), "hint": _HINT}
             break

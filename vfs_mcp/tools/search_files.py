@@ -44,7 +44,10 @@ class SearchFiles(Arguments):
 
 
 class _Search:
-    """A cursor inside a file holds the last line that was dealt with, where to read on, and the count so far."""
+    """A cursor inside a file holds the last line that was dealt with, where to read on, and a tally.
+
+    The tally is the count so far for the output "files", and the last line that was shown for "lines".
+    """
 
     def __init__(self, call: Call, arguments: SearchFiles, pattern: Pattern, walk: Walk, start: Cursor) -> None:
         self.binaries = 0
@@ -69,37 +72,40 @@ class _Search:
 
     def _in_file(self, entry: Entry, text: bytes | Large) -> Results:
         key, name = order(entry), self._walk.name(entry.path)
-        done, position, first_line, count = self._start.numbers if key == self._start.position else (0, 0, 0, 0)
+        done, position, first_line, tally = self._start.numbers if key == self._start.position else (0, 0, 0, 0)
         if isinstance(text, bytes):
             blocks = iter([Block(text, 1, 0)])
         else:
             blocks = large_blocks(self._call.root.fs, entry, text, position, first_line or 1)
-        shown = done and done + self._context
+        room = self._call.budget - _NOTES_ROOM - len(key) * 4 // 3  # the cursor spells the key in base64
         earlier, block = None, next(blocks, None)
         while block:
             self._call.pulse.check()
             later = next(blocks, None)
             resume = (earlier or block).position, (earlier or block).first_line
             for hit in hits(self._pattern, block, done):
-                done, count = hit.line, count + 1
-                if self._output != "files":
+                done = hit.line
+                if self._output == "files":
+                    tally += 1
+                else:
                     sides = earlier.text if earlier else b"", block.text, later.text if later else b""
-                    rendered, shown = self._render(name, hit.line, excerpt(hit, self._context, *sides), shown)
-                    yield rendered, Cursor(key, (done, *resume, 0))
+                    rendered, tally = self._render(name, hit.line, excerpt(hit, self._context, *sides), tally, room)
+                    yield rendered, Cursor(key, (done, *resume, tally))
             if later and later.first_line - 1 > done:
                 done = later.first_line - 1
-                yield None, Cursor(key, (done, block.position, block.first_line, count))
+                yield None, Cursor(key, (done, block.position, block.first_line, tally))
+            elif later and later.first_line == block.first_line:  # in the middle of one huge line
+                yield None, Cursor(key, (done, later.position, later.first_line, tally))
             earlier, block = block, later
-        counted = compact({"file": name, "count": count}) if count and self._output == "files" else None
+        counted = compact({"file": name, "count": tally}) if tally and self._output == "files" else None
         yield counted, Cursor(key, (0, 0, 0, 0))
 
-    def _render(self, name: str, line: int, found: Excerpt, shown: int) -> tuple[str, int]:
+    def _render(self, name: str, line: int, found: Excerpt, shown: int, room: int) -> tuple[str, int]:
         """A hit's text, and the last line that it shows. As in grep, plain output shows no line twice."""
-        room = self._call.budget - _NOTES_ROOM - len(name) * 4 // 3
         while True:
             if self._output == "hits":
                 context = [*found.before, found.line, *found.after]
-                text, last = compact({"file": name, "line": line, "match": found.match, "context": context}), line
+                text, last = compact({"file": name, "line": line, "match": found.match, "context": context}), 0
             else:
                 before = enumerate(found.before, line - len(found.before))
                 rows = [f"{name}-{number}-{row}" for number, row in before if number > shown]
@@ -131,7 +137,7 @@ def search_files(call: Call, arguments: SearchFiles) -> Reply:
     top = fs.require(place)
     if top.kind not in ("file", "directory"):
         raise not_a_file(place.spelled, top.kind)
-    inside_file = start.numbers[0] > 0
+    inside_file = any(start.numbers)
     with Walk(
         fs, place, chosen, call.pulse, call.root.cache.ignore_files, after=start.position, again=inside_file
     ) as walk:

@@ -26,17 +26,21 @@ class Arguments(Model):
         given = _parsed(given)
         if not isinstance(given, dict):
             return given
-        structured, hash_name = _shape(cls)
-        values = {}
+        structured, numbers, hash_name = _shape(cls)
+        values: dict[str, Any] = {}
         for name, value in given.items():
-            if name == "sha256" and hash_name and given.get(hash_name) in (None, value):
+            if name == "sha256" and hash_name:
                 name = hash_name
             if value is None and name in cls.model_fields:
                 continue  # some clients send null for what they leave out
-            values[name] = value = _parsed(value) if name in structured else value
-            if isinstance(value, list) and len(value) > limits.BATCH_ITEMS:
+            value = _parsed(value) if name in structured else value
+            if values.setdefault(name, value) != value and name == hash_name:
+                raise ValueError(f"sha256 is another name for {name}, and the two differ; pass one")
+            if isinstance(value, bool) and name in numbers:
+                raise ValueError(f"'{name}' takes a number, not true or false")
+            if name in structured and isinstance(value, list) and len(value) > limits.BATCH_ITEMS:
                 raise TooLarge(f"'{name}' has {len(value):,} items; a call takes {limits.BATCH_ITEMS:,}. Split it.")
-            for text in value if isinstance(value, list) else [value]:
+            for text in [name, *value] if isinstance(value, list | dict) else [name, value]:
                 if isinstance(text, str) and not text.isascii():
                     _check_unicode(name, text)
         return values
@@ -66,10 +70,12 @@ def flat_schema(model: type[Arguments]) -> dict[str, Any]:
 
 
 @cache
-def _shape(model: type[Arguments]) -> tuple[frozenset[str], str | None]:
+def _shape(model: type[Arguments]) -> tuple[frozenset[str], frozenset[str], str | None]:
+    """The names of the arrays and objects, of the numbers, and of the hash."""
     fields = model.model_fields
     structured = frozenset(name for name, field in fields.items() if get_origin(field.annotation) in (list, dict))
-    return structured, next((name for name in _HASH_NAMES if name in fields), None)
+    numbers = frozenset(name for name, field in fields.items() if field.annotation in (int, int | None, Line | None))
+    return structured, numbers, next((name for name in _HASH_NAMES if name in fields), None)
 
 
 def _parsed(value: Any) -> Any:

@@ -21,13 +21,13 @@ class Opened:
     media: bytes | None = None  # an image or a sound that is fit to send
 
 
-def open_file(call: Call, given: str, codec: str | None, *, as_text: bool, tail: bool) -> Opened:
+def open_file(call: Call, given: str, codec: str | None, *, as_text: bool, far: bool) -> Opened:
+    """`far` says that the part wanted lies far from the start, if the file is large."""
     fs = call.root.fs
-    head, entry = fs.fetch(given, limits.SNIFF_BYTES if tail else limits.WHOLE_READ_BYTES)
-    size = entry.size or 0
-    if len(head) < size <= limits.WHOLE_READ_BYTES:
+    head, entry = fs.fetch(given, limits.SNIFF_BYTES if far else limits.WHOLE_READ_BYTES)
+    if len(head) < (entry.size or 0) <= limits.WHOLE_READ_BYTES:
         head, entry = fs.fetch(given, limits.WHOLE_READ_BYTES)
-        size = entry.size or 0
+    size = entry.size or 0
     whole = len(head) >= size
     facts: Item = {"sha256": hashlib.sha256(head).hexdigest()} if whole else {}
 

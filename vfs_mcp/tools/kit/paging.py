@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 from ...search.walk import Walk
 from .arguments import Arguments
 from .cursor import Cursor
-from .reply import Reply, compact, no_room, with_hint
+from .reply import Reply, compact, no_room, shortened, with_hint
 from .tool import Call
 
 P = TypeVar("P")
 _UNREADABLE_NAMED = 5
+_NO_MATCH_HERE = "No matches on this page."
 
 
 def page(
@@ -25,7 +26,7 @@ def page(
     """Each result is its text and the place just after it. One with no text is only a place where the page may end."""
     texts: list[str] = []
     places: list[P] = []
-    size, end = 2, None
+    size, end = len(_NO_MATCH_HERE) if plain else len("[]"), None
     for text, place in results:
         if text is not None:
             texts.append(text)
@@ -38,20 +39,28 @@ def page(
         notes = notes_at(end and end.position)
         if end:
             notes = with_hint({"next_cursor": end.encode(arguments)} | notes, f"For more, pass cursor; or {narrow}.")
-        excess = size + (len(compact(notes)) if notes else 0) - call.budget
-        if excess <= 0:
+        if size + (len(compact(notes)) if notes else 0) <= call.budget:
             break
         if len(texts) <= 1:
-            notes = notes | {"hint": "For more, pass cursor." if end else "Entries were skipped."} if notes else notes
-            if size + len(compact(notes)) > call.budget and "unreadable" in notes:
-                notes["unreadable"] = notes["unreadable"][:1]
-            if size + len(compact(notes)) > call.budget:
-                raise no_room()
+            notes = _briefly(notes, call.budget - size)
             break
         size -= len(texts.pop()) + 1
         places.pop()
         end = cursor_at(places[-1])
-    return Reply(("\n".join(texts) or "No matches.") if plain else f"[{','.join(texts)}]", notes)
+    if not plain:
+        return Reply(f"[{','.join(texts)}]", notes)
+    is_whole = not end and not getattr(arguments, "cursor", None)
+    return Reply("\n".join(texts) or ("No matches." if is_whole else _NO_MATCH_HERE), notes)
+
+
+def _briefly(notes: dict[str, Any], room: int) -> dict[str, Any]:
+    """Notes for a page that has no result left to give up."""
+    notes = notes | {"hint": "For more, pass cursor." if "next_cursor" in notes else "Entries were skipped."}
+    if len(compact(notes)) > room and "unreadable" in notes:
+        notes["unreadable"] = [shortened({"name": notes["unreadable"][0]}, 60)["name"]]
+    if len(compact(notes)) > room:
+        raise no_room()
+    return notes
 
 
 def walk_notes(

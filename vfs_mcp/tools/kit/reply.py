@@ -12,6 +12,7 @@ Item = dict[str, Any]
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _USEFUL_DIFF = 400  # characters; rather a few diffs this long than many stubs
 _CUT = "…"
+_EXACT = ("sha256", "before_hash", "after_hash", "uri", "id")  # a part of one of these is a wrong one
 
 
 @dataclass
@@ -36,7 +37,7 @@ def failed_call(error: VfsError, budget: int) -> Reply:
 
 
 def no_room() -> TooLarge:
-    return TooLarge("One result is too long for a reply. The user can raise --max-output.")
+    return TooLarge("One result is too long for a reply. Leave that path out, or ask the user to raise --max-output.")
 
 
 def with_hint(notes: dict[str, Any], hint: str) -> dict[str, Any]:
@@ -73,9 +74,9 @@ def shortened(item: Item, room: int) -> Item:
     """Cut an item's longest texts until it fits. Their ends go last, since a message ends with its advice."""
     item = dict(item)
     while (excess := len(compact(item)) - room) > 0:
-        key = max(item, key=lambda key: len(item[key]) if isinstance(item[key], str) else 0)
+        key = max(item, key=lambda key: len(item[key]) if isinstance(item[key], str) and key not in _EXACT else 0)
         text = item[key]
-        if not isinstance(text, str) or len(text) < 24:
+        if not isinstance(text, str) or key in _EXACT or len(text) < 24:
             break
         keep = max(len(text) - excess - 1, len(text) // 2)
         item[key] = text[: keep // 2] + _CUT + text[keep // 2 - keep :]
