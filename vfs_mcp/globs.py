@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 import re2
 
 from . import limits
-from .errors import InvalidArgument
+from .errors import InvalidArgument, TooLarge
 
 _CLASSES = frozenset("alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split())  # noqa: SIM905
 _SLASH = ord("/")
+_EXPANDED_CHARS = 64 * limits.GLOB_CHARS  # of one list, with its braces expanded; this much compiles within a second
 
 
 class _Malformed(ValueError):
@@ -32,6 +33,7 @@ class GlobSet:
         options.max_mem = 64 * limits.MIB
         self._negated = [rule.negated for rule in rules]
         self._errors = errors
+        self._exact = GlobSet(rules, options, False, errors) if beneath and any(self._negated) else None
         self._set = re2.Set.FullMatchSet(options)
         # A folder is matched with a NUL after its path, since no name holds one.
         tail = r"(?:\x00|/.*)" if beneath else r"\x00"
@@ -41,17 +43,20 @@ class GlobSet:
             if rules:
                 self._set.Compile()
         except re2.error:
-            raise InvalidArgument("These globs are too complex. Use fewer or shorter ones.") from None
+            raise _too_complex() from None
 
     @classmethod
     def parse(cls, globs: Iterable[str], *, as_rules: bool = False) -> Self:
         """Globs from a person or a model, with `{a,b}`. Path rules ignore case and cover all beneath a match."""
-        rules = []
+        rules, room = [], _EXPANDED_CHARS
         for glob in globs:
             try:
                 if len(glob) > limits.GLOB_CHARS:
                     raise _Malformed(f"it is over {limits.GLOB_CHARS:,} characters")
-                rules += [_translate(_without_dot(one)) for one in _expand_braces(glob)]
+                for one in _expand_braces(glob):
+                    if (room := room - len(one) - 1) < 0:
+                        raise _too_complex()
+                    rules.append(_translate(_without_dot(one)))
             except _Malformed as why:
                 raise InvalidArgument(
                     f"The glob '{glob[:100]}' is not valid: {why}. Write it as in .gitignore, such as 'src/**/*.py'; "
@@ -82,12 +87,20 @@ class GlobSet:
         if not self._negated:
             return None
         found = self._set.Match((path + "\0" if folder else path).encode("utf-8", self._errors))
+        if found and self._exact and any(self._negated[at] for at in found):
+            # As in git, `!` lifts only what it names, and nothing beneath a folder that stays matched.
+            above = (path[:at] for at, char in enumerate(path) if char == "/")
+            return any(self._exact.decide(one, True) for one in above) or self._exact.decide(path, folder)
         return not self._negated[max(found)] if found else None
 
 
 def literal_glob(path: str) -> str:
     """The anchored glob that matches this path alone."""
     return "/" + "".join(c if c.isalnum() or c == "/" else "\\" + c for c in path)
+
+
+def _too_complex() -> TooLarge:
+    return TooLarge("These globs are too complex. Use fewer or shorter ones.")
 
 
 def _without_dot(glob: str) -> str:
@@ -153,6 +166,8 @@ def _translate(glob: str) -> _Rule:
             elif whole_name and glob[at] == "/":
                 parts.append("(?:.*/)?")
                 at += 1
+            elif whole_name and glob.startswith("\\/", at):
+                parts.append(".*")
             else:
                 parts.append(r"[^/\x00]*")
         elif char == "?":

@@ -3,24 +3,25 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from vfs_mcp import limits
 from vfs_mcp.errors import InvalidArgument, NotADirectory, NotFound, Unavailable, Unsupported
-from vfs_mcp.fs.backend import Backend, Capabilities, Scan
+from vfs_mcp.fs.backend import Backend, Capabilities, Scan, changed_meanwhile
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.faults import reason
-from vfs_mcp.fs.paths import is_temp, join, name_of, parent_of, show, temp_name
+from vfs_mcp.fs.paths import differ_only_in_spelling, is_temp, join, name_of, parent_of, show, temp_name
 from vfs_mcp.metadata import BackendMetadata
 
 from . import links
 from .descent import LIST_FOLDER, NOFOLLOW, Descent, PathDescent, has_dir_fd, is_link
 from .scan import Listings, LocalScan
 from .status import READ_FILE, entry_of, expect, read_file, require_file
-from .writing import beside, finish_in_place, sync_folder, write_file
+from .writing import SET_ID, beside, finish_in_place, require_writable, sync_folder, write_file
 
 
 class LocalBackend(Backend):
@@ -77,9 +78,23 @@ class LocalBackend(Backend):
     def write(
         self, path: str, chunks: Iterable[bytes], *, replaces: Entry | None, attributes: Mapping[str, Any], tag: str
     ) -> None:
-        kept = self.attributes(replaces) if replaces and replaces.kind == "file" else {}
         with self._descent() as descent:
-            write_file(*descent.at(path), path, chunks, replaces, {**kept, **attributes}, tag)
+            at, like = descent.at(path), None
+            if replaces and replaces.kind == "file":
+                if "uid" not in attributes:  # else undo is putting a whole file back, with its own mode
+                    require_writable(*at, replaces)
+                # New bytes must not run with the old ones' privileges.
+                attributes = self.attributes(replaces) | {"mode": (replaces.mode or 0) & ~SET_ID} | dict(attributes)
+                like = at
+            write_file(*at, path, chunks, replaces, attributes, tag, like)
+
+    def chunks(self, entry: Entry, end: int | None = None) -> Iterator[bytes]:
+        end = (entry.size or 0) if end is None else end
+        for start in range(0, end, limits.CHUNK_BYTES):
+            data, now = self.read(entry.path, start, min(start + limits.CHUNK_BYTES, end))
+            if _content_version(now) != _content_version(entry):
+                raise changed_meanwhile(entry.path)
+            yield data
 
     def remove_file(self, entry: Entry) -> None:
         self.remove_files([entry])
@@ -107,8 +122,10 @@ class LocalBackend(Backend):
             expect(old_folder, old, source.path, source)
             if not self._is_respelling(source, path):
                 expect(new_folder, new, path, replaces)
-            if replaces and replaces.version == source.version:  # two hard links: rename would leave both
-                os.unlink(old, dir_fd=old_folder)
+            if replaces and replaces.version == source.version:
+                if not self._are_two_names(source.path, path):
+                    raise InvalidArgument("The source and the destination are the same file. Give another destination.")
+                os.unlink(old, dir_fd=old_folder)  # of two hard links, a rename would leave both
                 return
             try:
                 os.replace(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
@@ -196,18 +213,32 @@ class LocalBackend(Backend):
 
     def _is_respelling(self, source: Entry, path: str) -> bool:
         """A filesystem that ignores case finds the source under its new name too."""
-        if source.path.casefold() != path.casefold():
+        if not differ_only_in_spelling(source.path, path):
             return False
         with self._descent() as other:
             return name_of(path) not in self._names(other, parent_of(path))
+
+    def _are_two_names(self, path: str, other: str) -> bool:
+        """False where a bind mount, or a filesystem that ignores case, gives one name two paths."""
+        if len({_content_version(self.entry(parent_of(one)))[0] for one in (path, other)}) == 2:  # their inodes
+            return True
+        with self._descent() as descent:
+            return len({name_of(path), name_of(other)}.intersection(self._names(descent, parent_of(path)))) == 2
 
     def _move_across_devices(self, source: Entry, path: str, replaces: Entry | None, tag: str) -> None:
         if source.kind == "link":
             self.symlink(path, self.readlink(source.path), replaces=replaces, tag=tag)
         elif source.kind == "file":
-            self.write(path, self.chunks(source), replaces=replaces, attributes=self.attributes(source), tag=tag)
+            attributes = self.attributes(source) | {"mtime_ns": _content_version(source)[2]}
+            with self._descent() as here, self._descent() as there:
+                write_file(*there.at(path), path, self.chunks(source), replaces, attributes, tag, here.at(source.path))
             if self.entry(path).size != source.size:
                 raise Unavailable(f"The copy of '{show(source.path)}' is incomplete, so it was not moved. Retry.")
         else:
             raise Unsupported(f"'{show(source.path)}' cannot be moved to another device. Choose another destination.")
         self.remove_file(source)
+
+
+def _content_version(entry: Entry) -> tuple[int, ...]:
+    """Without ctime, which moves when a change removes or replaces another hard link to the file."""
+    return entry.version[:3] if isinstance(entry.version, tuple) else ()

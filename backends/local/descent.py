@@ -22,7 +22,7 @@ class Descent:
     """Holds the folders along the last path open, so neighbouring paths share the walk. For one thread."""
 
     def __init__(self, root: int) -> None:
-        self._names: list[str] = []
+        self._prefixes = [""]  # each held folder's path, with its slash
         self._held = [root]
         self._folder: str | None = ""
 
@@ -36,21 +36,21 @@ class Descent:
         return self._held[-1], name or "."
 
     def _descend(self, folder: str) -> None:
-        names = folder.split("/") if folder else []
+        prefixes, wanted = self._prefixes, folder and folder + "/"
         self._folder = None
-        while self._names != names[: len(self._names)]:
-            self._names.pop()
+        while not wanted.startswith(prefixes[-1]):
+            prefixes.pop()
             os.close(self._held.pop())
-        for name in names[len(self._names) :]:
+        for name in wanted[len(prefixes[-1]) :].split("/")[:-1]:
             if name in ("", ".."):
                 raise outside(folder)
             self._held.append(os.open(name, _PASS_FOLDER, dir_fd=self._held[-1]))
-            self._names.append(name)
+            prefixes.append(f"{prefixes[-1]}{name}/")
         self._folder = folder
 
     def close(self) -> None:
-        while self._names:
-            self._names.pop()
+        while len(self._held) > 1:
+            self._prefixes.pop()
             os.close(self._held.pop())
         self._folder = ""
 

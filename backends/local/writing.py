@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import sys
 import zlib
 from collections.abc import Iterable, Mapping
@@ -9,12 +10,16 @@ from contextlib import suppress
 from typing import Any
 
 from vfs_mcp import limits
+from vfs_mcp.errors import Denied
 from vfs_mcp.fs.backend import changed_meanwhile
 from vfs_mcp.fs.entry import Entry
-from vfs_mcp.fs.paths import TEMP_SUFFIX, temp_name
+from vfs_mcp.fs.paths import TEMP_SUFFIX, show, temp_name
 
 from .descent import BINARY, LIST_FOLDER, NOFOLLOW
 from .status import READ_FILE, expect
+
+SET_ID = stat.S_ISUID | stat.S_ISGID
+_ACL = "system.posix_acl_access"
 
 
 def beside(name: str, other: str) -> str:
@@ -30,11 +35,9 @@ def write_file(
     replaces: Entry | None,
     attributes: Mapping[str, Any],
     tag: str,
+    like: tuple[int | None, str] | None,
 ) -> None:
-    over_file = replaces is not None and replaces.kind == "file"
-    if over_file and not os.access(name, os.W_OK, dir_fd=folder):
-        expect(folder, name, path, replaces)
-        raise PermissionError(errno.EACCES, path)  # a rename would get round the file's mode
+    """`like` is the folder and name of the file whose extended attributes the new one takes."""
     temp = beside(name, temp_name(tag))
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
     descriptor = os.open(temp, flags, 0o600 if "mode" in attributes else 0o666, dir_fd=folder)
@@ -42,9 +45,9 @@ def write_file(
         with open(descriptor, "wb") as file:
             file.writelines(chunks)
             file.flush()
+            if like:  # first, since they cannot be set on a file that is read-only
+                _copy_extended_attributes(*like, descriptor)
             _set_attributes(descriptor, attributes)
-            if over_file:
-                _copy_extended_attributes(folder, name, descriptor)
             os.fsync(descriptor)
         expect(folder, name, path, replaces)
         if replaces:
@@ -55,6 +58,16 @@ def write_file(
         with suppress(FileNotFoundError):
             os.unlink(temp, dir_fd=folder)
     sync_folder(folder)
+
+
+def require_writable(folder: int | None, name: str, old: Entry) -> None:
+    """A rename would get round the file's mode."""
+    if not os.access(name, os.W_OK, dir_fd=folder):
+        expect(folder, name, old.path, old)
+        raise Denied(
+            f"'{show(old.path)}' is read-only (permission denied): its mode is {old.mode or 0:o}, or its filesystem "
+            "takes no writes. Ask the user whether it may be changed."
+        )
 
 
 def sync_folder(folder: int | None) -> None:
@@ -75,7 +88,8 @@ def finish_in_place(folder: int | None, name: str, tag: str) -> None:
 
 def _create(folder: int | None, temp: str, name: str, path: str) -> None:
     try:
-        os.link(temp, name, src_dir_fd=folder, dst_dir_fd=folder)  # unlike a rename, it never overwrites
+        # Unlike a rename, it never overwrites.
+        os.link(temp, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=folder is None)
     except FileExistsError:
         raise changed_meanwhile(path) from None
     except OSError:  # a filesystem without hard links
@@ -113,6 +127,9 @@ def _copy_in_place(folder: int | None, source: str, name: str) -> None:
             except OSError:
                 file.truncate(old_size)
                 raise
+        if (mode := os.fstat(file.fileno()).st_mode) & ~os.fstat(new.fileno()).st_mode & SET_ID:
+            with suppress(PermissionError):  # then the kernel drops them itself
+                os.fchmod(file.fileno(), stat.S_IMODE(mode) & ~SET_ID)
         file.writelines(iter(lambda: new.read(limits.CHUNK_BYTES), b""))
         file.truncate()
         os.fsync(file.fileno())
@@ -125,14 +142,24 @@ def _set_attributes(descriptor: int, attributes: Mapping[str, Any]) -> None:
                 os.fchown(descriptor, uid, attributes["gid"])
                 break
     if "mode" in attributes and hasattr(os, "fchmod"):
+        mode, status = attributes["mode"], os.fstat(descriptor)
+        if (status.st_uid, status.st_gid) != (attributes.get("uid"), attributes.get("gid")):
+            mode &= ~SET_ID  # it would run as someone else than before
         with suppress(PermissionError):  # FAT and some network mounts have one mode for all files
-            os.fchmod(descriptor, attributes["mode"])
+            os.fchmod(descriptor, mode)
+    if "mtime_ns" in attributes and os.utime in os.supports_fd:
+        with suppress(PermissionError):
+            os.utime(descriptor, ns=(attributes["mtime_ns"],) * 2)
 
 
 def _copy_extended_attributes(folder: int | None, name: str, descriptor: int) -> None:
     if sys.platform == "linux":
         with suppress(OSError), open(os.open(name, READ_FILE, dir_fd=folder), "rb", buffering=0) as old:
-            for key in os.listxattr(old.fileno()):
+            keys = os.listxattr(old.fileno())
+            if _ACL not in keys:
+                with suppress(OSError):  # the folder's default list would give access that the old file did not
+                    os.removexattr(descriptor, _ACL)
+            for key in sorted(keys, key=_ACL.__eq__):  # the list sets the mode too, so it goes last
                 if key != "security.capability":  # the kernel too drops this one on a write
                     with suppress(OSError):
                         os.setxattr(descriptor, key, os.getxattr(old.fileno(), key))

@@ -1,6 +1,8 @@
 """Plan the copy or move of a file, a link or a whole folder."""
 
-from ..errors import AlreadyExists, Denied, InvalidArgument, NotADirectory, NotAFile
+from contextlib import suppress
+
+from ..errors import AlreadyExists, Denied, InvalidArgument, NotADirectory, NotAFile, NotFound, OutsideRoot
 from ..fs import paths
 from ..fs.confinement import Place
 from ..fs.entry import Entry
@@ -25,8 +27,13 @@ def plan_transfer(plan: Plan, source: Place, destination: Place, *, move: bool, 
             f"'{paths.show(destination.spelled)}' already exists. The destination is the final name, not a folder to "
             "put it in: give a new name, or pass overwrite: true."
         )
+    if destination.slash and top.kind == "file":
+        full = paths.show(paths.join(destination.spelled, paths.name_of(source.spelled)))
+        raise NotAFile(f"The destination ends in a slash, but must be the file's full new name, such as '{full}'.")
     if not there:
         plan.prepare(destination.path)
+    elif top.kind == "link" and there.kind != "link" and _leads_to(plan, top, there):
+        raise InvalidArgument("The source is a link to the destination, which would be lost. Give another destination.")
     entries = fs.subtree(top)
     merging = {destination.path} if there else set()  # destinations that may hold something already
     for entry in entries:
@@ -40,6 +47,8 @@ def plan_transfer(plan: Plan, source: Place, destination: Place, *, move: bool, 
         if old:
             _check_kinds(entry, old)
             merging.add(path)
+        else:
+            paths.check_length(path)
         _plan_one(plan, entry, path, old, move)
     if move and top.kind == "directory":
         plan.remove([entry for entry in entries if entry.kind == "directory"])
@@ -48,9 +57,13 @@ def plan_transfer(plan: Plan, source: Place, destination: Place, *, move: bool, 
 
 
 def _plan_one(plan: Plan, entry: Entry, path: str, old: Entry | None, move: bool) -> None:
+    if entry.kind == "link":  # it may stand in for a folder, so rules that end in a slash hold for it too
+        for name in (entry.path, path) if move else (path,):
+            plan.fs.rules.check(name, folder=True, change=True)
     if entry.kind == "directory":
         if not old:
-            plan.add(Action("mkdir", path, attributes={} if entry.mode is None else {"mode": entry.mode}))
+            kept = {"mode": entry.mode} | ({"uid": entry.uid, "gid": entry.gid} if move else {})
+            plan.add(Action("mkdir", path, attributes={key: value for key, value in kept.items() if value is not None}))
     elif move or entry.kind == "file":
         plan.add(Action("move" if move else "copy", path, old, source=entry))
     elif entry.kind == "link":
@@ -69,7 +82,13 @@ def _check_kinds(entry: Entry, old: Entry) -> None:
         raise not_a_file(old.path, old.kind)
 
 
+def _leads_to(plan: Plan, link: Entry, there: Entry) -> bool:
+    with suppress(OutsideRoot, NotFound):
+        return plan.fs.locate(paths.show(link.path)).path == there.path
+    return False
+
+
 def _is_respelling(plan: Plan, source: Entry, there: Entry) -> bool:
     """Where the store ignores case, a change of case finds the source itself at the destination."""
-    same_name = source.path.casefold() == there.path.casefold() and source.version == there.version
+    same_name = paths.differ_only_in_spelling(source.path, there.path) and source.version == there.version
     return same_name and there.path not in plan.fs.child_paths(paths.parent_of(there.path))

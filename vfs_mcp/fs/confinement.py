@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from .rules import PathRules
 
 T = TypeVar("T")
 R = TypeVar("R")
+_NAMES_COMPARED = 2_000  # for a suggestion, so that a batch of misses in a huge folder stays cheap
 
 
 class Place(NamedTuple):
@@ -71,8 +73,7 @@ class Confinement:
     def look(self, place: Place) -> Entry | None:
         entry = self.probe(place.path, place.slash)
         if entry and entry.kind == "directory":
-            self.rules.check(place.spelled, folder=True)
-            self.rules.check(place.path, folder=True, name=place.spelled)
+            self._check_folder(place)
         return entry
 
     def is_link(self, place: Place) -> bool:
@@ -92,14 +93,14 @@ class Confinement:
             return self.backend.read(spelled, 0, end)
         except OSError as error:
             if isinstance(error, VfsError) or not (error.errno == errno.ELOOP or isinstance(error, NotADirectoryError)):
-                raise self._read_fault(error, spelled) from None
+                raise self._read_fault(error, Place(spelled, spelled)) from None
         return self.read(self.locate(given), end)
 
     def read(self, place: Place, end: int | None) -> tuple[bytes, Entry]:
         try:
             return self.backend.read(place.path, 0, end)
         except OSError as error:
-            raise self._read_fault(error, place.spelled) from None
+            raise self._read_fault(error, place) from None
 
     def peek(self, place: Place, end: int) -> tuple[bytes, Entry] | None:
         """Like `read`, for a file that may well not exist."""
@@ -108,7 +109,7 @@ class Confinement:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise translate(error, place.spelled) from None
+            raise self._read_fault(error, place) from None
 
     def read_range(self, path: str, start: int, end: int | None) -> bytes:
         try:
@@ -172,8 +173,10 @@ class Confinement:
         with suppress(Unavailable):
             missing = path
             for folder in (*paths.ancestors(path), "")[:4]:
-                if names := self._names_in(folder):
+                if names := self._names_in(folder, _NAMES_COMPARED):
                     wanted = paths.name_of(missing)
+                    if wanted in names and self._dangles(missing):
+                        return NotFound(f"'{paths.show(missing)}' is a link to something that is missing. Delete it.")
                     advice = None if wanted in names else suggestion(wanted, folder, names, path[len(missing) :])
                     return not_found(path, advice) if advice else not_found(path)
                 missing = folder
@@ -185,23 +188,40 @@ class Confinement:
         names = {Path(os.path.realpath(host_path)), Path(os.path.realpath(host_path.parent), host_path.name)}
         return [name.relative_to(root).as_posix() for name in names if root and name.is_relative_to(root)]
 
-    def _read_fault(self, error: OSError, spelled: str) -> VfsError:
-        missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-        return self.miss(spelled) if missing else translate(error, spelled)
+    def _check_folder(self, place: Place) -> None:
+        """Rules that end in a slash apply only once a path is known to be a folder."""
+        self.rules.check(place.spelled, folder=True)
+        self.rules.check(place.path, folder=True, name=place.spelled)
 
-    def _names_in(self, folder: str) -> list[str]:
+    def _read_fault(self, error: OSError, place: Place) -> VfsError:
+        if isinstance(error, IsADirectoryError):
+            self._check_folder(place)
+        missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+        return self.miss(place.spelled) if missing else translate(error, place.spelled)
+
+    def _dangles(self, path: str) -> bool:
+        try:
+            target = self.backend.resolve(path, True)
+            return target != self.backend.resolve(path, False) and self.probe(target) is None
+        except OSError:
+            return False
+
+    def _names_in(self, folder: str, most: int | None = None) -> list[str]:
         """The names that a listing shows; none if it is not a folder that may be listed."""
         try:
             path = self.backend.resolve(folder, True)
-            self.rules.check(folder, folder=True)
-            self.rules.check(path, folder=True)
+            self._check_folder(Place(path, folder))
             with self.scan(deep=False) as scan:
-                return [
-                    paths.name_of(entry.path)
-                    for entry in scan.children(path)
-                    if entry.kind != "unnamable" and not self.rules.is_denied(entry.path, entry.kind == "directory")
-                ]
+                found = [entry for entry in islice(scan.children(path), most) if entry.kind != "unnamable"]
         except Unavailable:
             raise
         except OSError:
             return []
+        if self.rules.denies_any:
+            for top in {path, folder}:
+                found = [
+                    entry
+                    for entry in found
+                    if not self.rules.is_denied(paths.rebase(entry.path, path, top), entry.kind == "directory")
+                ]
+        return [paths.name_of(entry.path) for entry in found]

@@ -5,7 +5,18 @@ import os
 import unicodedata
 from collections.abc import Iterable
 
-from ..errors import AlreadyExists, Denied, NotADirectory, NotAFile, NotFound, TooLarge, Unavailable, VfsError
+from ..errors import (
+    AlreadyExists,
+    Denied,
+    InvalidArgument,
+    NotADirectory,
+    NotAFile,
+    NotFound,
+    TooLarge,
+    Unavailable,
+    Unsupported,
+    VfsError,
+)
 from .backend import changed_meanwhile
 from .paths import join, name_of, show
 
@@ -28,6 +39,12 @@ def translate(error: OSError, path: str) -> VfsError:
         return changed_meanwhile(path)
     if error.errno == errno.EROFS:
         return Denied(f"{name} is on a read-only filesystem, so it cannot be changed.")
+    if error.errno == errno.EBUSY:
+        return Denied(f"{name} is or holds a mount point or a file in use, which cannot be moved or deleted. Copy it.")
+    if error.errno in (errno.EINVAL, errno.EILSEQ):
+        return InvalidArgument(f"The store does not take this name or value for {name} ({reason(error)}). Try another.")
+    if error.errno in (errno.ENOTSUP, errno.EOPNOTSUPP):
+        return Unsupported(f"The filesystem that holds {name} cannot do this. Tell the user.")
     if error.errno == errno.ENAMETOOLONG:
         return TooLarge(f"A name in '{show(path)[:100]}…' is longer than this store allows. Use a shorter one.")
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -68,5 +85,7 @@ def suggestion(wanted: str, folder: str, names: Iterable[str], rest: str) -> str
 
 
 def _look(name: str) -> str:
+    if name.isascii():
+        return name.lower().strip()
     plain = unicodedata.normalize("NFKD", show(name)).casefold()
     return "".join(c for c in plain if unicodedata.category(c) not in ("Mn", "Cf")).strip()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, unquote
 
@@ -25,8 +26,9 @@ def parse(given: str, spellings: Iterable[str] = (), names_in: Callable[[str], I
         raise InvalidArgument("This path is not valid Unicode. Spell it as list_files shows it.") from None
     if size > limits.PATH_BYTES:
         raise TooLarge(f"This path is {size:,} bytes; the limit is {limits.PATH_BYTES:,}. Use a shorter one.")
-    relative = given
-    if is_absolute(given) and not (given[0] == "\\" and _listed(given.partition("/")[0], names_in(""))):
+    relative, first = given, given.partition("/")[0]
+    # A name such as "c:" or "\x" may be listed in the root.
+    if is_absolute(given) and not (first and "://" not in given and _listed(first, names_in(""))):
         relative = _beneath(given, spellings)
     parts: list[str] = []
     for piece in relative.split("/"):
@@ -55,6 +57,10 @@ def check_new(path: str) -> None:
         raise InvalidArgument(f"The name {show(name_of(path))!r} has a control character. Choose another.")
     if path.endswith(TEMP_SUFFIX):
         raise InvalidArgument(f"Names that end in {TEMP_SUFFIX} are kept for temporary files. Choose another.")
+    check_length(path)
+
+
+def check_length(path: str) -> None:
     if len(path.encode("utf-8", "surrogateescape")) > limits.PATH_BYTES or path.count("/") >= limits.PATH_LEVELS:
         raise TooLarge(f"A new path would pass {limits.PATH_BYTES:,} bytes or {limits.PATH_LEVELS} levels. Shorten it.")
 
@@ -99,6 +105,11 @@ def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(folder + "/")
 
 
+def differ_only_in_spelling(path: str, other: str) -> bool:
+    """In case or the composition of accents, which some filesystems ignore."""
+    return unicodedata.normalize("NFC", path).casefold() == unicodedata.normalize("NFC", other).casefold()
+
+
 def rebase(path: str, old: str, new: str) -> str:
     """Where a path within the folder `old` lies if that folder is called `new`."""
     return new if path == old else join(new, path[len(old) + 1 :] if old else path)
@@ -126,4 +137,20 @@ def _beneath(given: str, spellings: Iterable[str]) -> str:
             prefix = spelling.replace("\\", "/").removesuffix("/") + "/"
             if folded.startswith(prefix):
                 return text[len(prefix) :]
+            if prefix[0] == folded[0] == "/" and (end := _reaches(folded, prefix)):
+                return text[end:]
     raise outside(given)
+
+
+def _reaches(host_path: str, folder: str) -> int:
+    """Where a path with ".", ".." or "//" in it first arrives at the folder; 0 if it never does."""
+    wanted = [name for name in folder.split("/") if name]
+    at: list[str] = []
+    for piece in re.finditer("([^/]+)/", host_path):
+        if piece[1] == "..":
+            del at[-1:]
+        elif piece[1] != ".":
+            at.append(piece[1])
+        if at == wanted:
+            return piece.end()
+    return 0

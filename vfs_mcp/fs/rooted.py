@@ -45,6 +45,7 @@ class RootedFileSystem(Confinement, DirFileSystem):
         self.path = ""  # the backend is already rooted
         self.fs = self.backend = backend
         self.rules = rules
+        rules.anchor(backend.spellings)
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -103,8 +104,8 @@ class RootedFileSystem(Confinement, DirFileSystem):
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **kwargs: Any) -> None:
         place = self.locate(os.fspath(path), change=True)
         old = self.look(place)
-        if old and old.kind != "file":
-            raise not_a_file(place.spelled, old.kind)
+        if place.slash or (old and old.kind != "file"):
+            raise not_a_file(place.spelled, "directory" if place.slash or not old else old.kind)
         if old and mode == "create":
             raise AlreadyExists(f"'{paths.show(place.spelled)}' already exists.")
         if not old:
@@ -200,6 +201,11 @@ class _Writer(io.BytesIO):
             data = self.getvalue()
             super().close()
             self._finish(data)
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if kind:  # half of a file must not replace a whole one
+            super().close()
+        self.close()
 
 
 def _refusal(name: str) -> Callable[..., NoReturn]:

@@ -1,7 +1,8 @@
 """Which paths are denied (never seen) and which are protected (never changed)."""
 
+import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..errors import Denied
 from ..globs import GlobSet, literal_glob
@@ -15,7 +16,11 @@ SECRETS = (
     "**/.docker/config.json", "**/.cargo/credentials*", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd",
     ".git-credentials", ".s3cfg", ".boto", ".vault-token", "credentials.json", "client_secret*.json",
     "service{-,_}account*.json", "secrets.{json,toml,yaml,yml}", "*.tfstate", "*.tfstate.backup",
+    "ssh_host_*_key", ".dockercfg", ".my.cnf", ".terraformrc", "credentials.tfrc.json", "**/.gem/credentials",
 )  # fmt: skip
+
+# HFS+ skips these in a name, so there ".g\u200cit" is ".git".
+_UNSEEN = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
 
 
 class PathRules:
@@ -24,13 +29,20 @@ class PathRules:
     def __init__(self, settings: RootSettings) -> None:
         self._deny_globs = [*(SECRETS if settings.deny_secrets else ()), *settings.deny]
         self._protect_globs = [".git", *settings.protect]
-        self._unprotected = _compile(settings.unprotect)
-        self._denied = _compile(self._deny_globs)
-        self._protected = _compile(self._protect_globs)
+        self._unprotect_globs = list(settings.unprotect)
+        self._compile()
 
     @property
     def denies_any(self) -> bool:
         return bool(self._denied)
+
+    def anchor(self, spellings: Sequence[str]) -> None:
+        """Let a rule begin with the root's own path or URL. Read as a glob alone, it would silently match nothing."""
+        lists = self._deny_globs, self._protect_globs, self._unprotect_globs
+        anchored = [[one for glob in globs for one in _readings(glob, spellings)] for globs in lists]
+        if anchored != list(lists):
+            self._deny_globs, self._protect_globs, self._unprotect_globs = anchored
+            self._compile()
 
     def deny(self, path: str) -> None:
         self._deny_globs.append(literal_glob(path))
@@ -53,6 +65,20 @@ class PathRules:
         if change and self.is_protected(path, folder):
             raise Denied(f"{_subject(path, name)} protected: it can be read but not changed. Ask the user to do this.")
 
+    def _compile(self) -> None:
+        self._denied = _compile(self._deny_globs)
+        self._protected = _compile(self._protect_globs)
+        self._unprotected = _compile(self._unprotect_globs)
+
+
+def _readings(glob: str, spellings: Sequence[str]) -> Iterator[str]:
+    yield glob
+    sign = "!" if glob.startswith("!") else ""
+    whole = os.path.expanduser(glob.removeprefix("!"))
+    for prefix in (spelling.removesuffix("/") + "/" for spelling in spellings):
+        if (whole + "/").startswith(prefix):
+            yield f"{sign}/{whole[len(prefix) :] or '*'}"
+
 
 def _subject(path: str, name: str | None) -> str:
     if name is None or name == path:
@@ -61,8 +87,12 @@ def _subject(path: str, name: str | None) -> str:
 
 
 def _compile(globs: Iterable[str]) -> GlobSet:
-    return GlobSet.parse((unicodedata.normalize("NFC", glob) for glob in globs), as_rules=True)
+    return GlobSet.parse(map(_plain, globs), as_rules=True)
 
 
 def _covers(globs: GlobSet, path: str, folder: bool) -> bool:
-    return bool(path and globs and globs.decide(unicodedata.normalize("NFC", path), folder))
+    return bool(path and globs and globs.decide(_plain(path), folder))
+
+
+def _plain(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_UNSEEN) or text)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from .. import limits
+from ..errors import TooLarge
 from ..fs.backend import Scan
 from ..globs import GlobSet
 
@@ -27,10 +28,12 @@ class Ignores:
         if held and held[0] == scan.versions([entry])[0]:
             text = held[1]
         else:
-            (read,) = scan.read_many([entry], limits.IGNORE_FILE_BYTES)
+            (read,) = scan.read_many([entry], limits.IGNORE_FILE_BYTES + 1)
             if isinstance(read, OSError):
                 raise read
             text, version = read
+            if len(text) > limits.IGNORE_FILE_BYTES:  # cut short, "*.log" could become "*"
+                raise TooLarge(f"A {NAME} is over {limits.in_words(limits.IGNORE_FILE_BYTES)}. Shorten it.")
             if version is not None and len(text) <= 64 * limits.KIB and len(texts) < 1000:
                 texts[entry.path] = version, text
         rules = _compile(text)
