@@ -1,6 +1,7 @@
 """The fast walk of a disk: no `stat` for a plain listing, and listings kept while their folder is unchanged."""
 
 import os
+import time
 from collections.abc import Hashable, Iterator, Sequence
 
 from vfs_mcp import limits
@@ -66,14 +67,15 @@ class LocalScan(Scan):
             return [self._version(entry.path) for entry in entries]
 
     def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
+        at, began = self._descent.at, time.time_ns()
         for entry in entries:
             try:
-                folder, name = self._descent.at(entry.path)
+                folder, name = at(entry.path)
                 data, status = read_file(folder, name, entry.path, 0, limit)
             except OSError as error:
                 yield error
             else:
-                yield data, settled_version(status)
+                yield data, settled_version(status, began)
 
     def close(self) -> None:
         self._descent.close()

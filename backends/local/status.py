@@ -23,11 +23,11 @@ def version_of(status: os.stat_result) -> Version:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def settled_version(status: os.stat_result) -> Version | None:
+def settled_version(status: os.stat_result, now: int | None = None) -> Version | None:
     """None while another write could still get the same timestamps: one kernel tick, or 2 s on FAT and the like."""
     changed = status.st_ctime_ns
     grain = _SECOND // 20 if changed % _SECOND else 3 * _SECOND
-    return version_of(status) if time.time_ns() - changed > grain else None
+    return version_of(status) if (now or time.time_ns()) - changed > grain else None
 
 
 def entry_of(path: str, status: os.stat_result) -> Entry:
@@ -68,7 +68,8 @@ def read_file(folder: int | None, name: str, path: str, start: int, end: int | N
     file = os.open(name, READ_FILE, dir_fd=folder)
     try:
         status = os.fstat(file)
-        require_file(path, status)
+        if not stat.S_ISREG(status.st_mode):
+            require_file(path, status)
         wanted = (status.st_size if end is None or end > status.st_size else end) - start
         if wanted <= 0:
             return b"", status

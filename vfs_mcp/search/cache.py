@@ -16,13 +16,13 @@ class ContentCache:
     """
 
     def __init__(self, capacity: int = limits.CACHE_BYTES) -> None:
-        self.held: dict[str, tuple[Hashable, bytes | None]] = {}  # None for a binary file
+        self.held: dict[str, tuple[Hashable, bytes | None, bool]] = {}  # None if binary; True once decoded
         self.ignore_files: dict[str, tuple[Hashable, bytes]] = {}
         self._capacity = capacity
         self._size = self._refused = 0
         self._lock = threading.Lock()
 
-    def keep(self, path: str, version: Hashable | None, text: bytes | None) -> None:
+    def keep(self, path: str, version: Hashable | None, text: bytes | None, ready: bool) -> None:
         cost = len(text or b"") + _OVERHEAD
         with self._lock:
             if old := self.held.pop(path, None):
@@ -30,7 +30,7 @@ class ContentCache:
             if version is None:
                 return
             if self._size + cost <= self._capacity:
-                self.held[path] = version, text
+                self.held[path] = version, text, ready
                 self._size += cost
             elif (refused := self._refused + cost) > 8 * self._capacity:
                 self.held.clear()

@@ -14,6 +14,7 @@ from ..text.source import Source
 from .cache import ContentCache
 from .walk import Walk
 
+_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _LONGEST_LINE = 2 * limits.CHUNK_BYTES
 _OVERLAP = 16 * limits.KIB  # a match that straddles two pieces of one line is found if it is no longer than this
 
@@ -33,9 +34,13 @@ class Block(NamedTuple):
 
 
 def texts(
-    walk: Walk, entries: list[Entry], cache: ContentCache, may_match: Callable[[bytes], bool]
+    walk: Walk, entries: list[Entry], cache: ContentCache, may_match: Callable[[bytes], bool], undecoded: bool = False
 ) -> Iterator[tuple[Entry, bytes | Large | None]]:
-    """Those of a batch of files that may match, with their text, and those that are binary, with None."""
+    """Those of a batch of files that may match, with their text, and those that are binary, with None.
+
+    `undecoded` says that `may_match` looks only for ASCII within a line. That reads the same in UTF-8 and
+    Windows-1252 and with either line end, so only the files that pass it need decoding.
+    """
     held = [cache.held.get(entry.path) for entry in entries]
     known = [entry for entry, copy in zip(entries, held, strict=True) if copy]
     versions = iter(walk.scan.versions(known))
@@ -44,22 +49,31 @@ def texts(
     reads = walk.scan.read_many(unknown, limits.CHUNK_BYTES)
     for entry, copy in zip(entries, held, strict=True):
         if copy:
-            text = copy[1]
+            version, text, ready = copy
         elif isinstance(read := next(reads), OSError):
             walk.could_not_read(entry, read)
             continue
-        elif is_opaque(data := read[0]):
-            if unmarked_utf16(data):
-                walk.could_not_read(entry, BadEncoding())
-                continue
-            cache.keep(entry.path, read[1], text := None)
-        elif len(data) == limits.CHUNK_BYTES:
-            yield entry, Large(data)
-            continue
         else:
-            cache.keep(entry.path, read[1], text := searchable(data))
-        if text is None or may_match(text):
-            yield entry, text
+            text, version = read
+            if is_opaque(text):
+                if unmarked_utf16(text):
+                    walk.could_not_read(entry, BadEncoding())
+                    continue
+                text = None
+            elif len(text) == limits.CHUNK_BYTES:
+                yield entry, Large(text)
+                continue
+            ready = False
+            cache.keep(entry.path, version, text, ready)
+        if text is None:
+            yield entry, None
+        elif ready:
+            if may_match(text):
+                yield entry, text
+        elif not undecoded or may_match(text) or text.startswith(_WIDE_MARKS):
+            cache.keep(entry.path, version, text := searchable(text), True)
+            if undecoded or may_match(text):
+                yield entry, text
 
 
 def is_opaque(head: bytes) -> bool:

@@ -8,13 +8,17 @@ import re2
 from .regex_syntax import escape
 
 _LONGEST = 64  # more tells no more
-_FOLDS_BEYOND_ASCII = re.compile(r"[sSkK]|[^\x00-\x7f]")  # the long s and the kelvin sign fold to these two
+_NOT_PLAIN = re.compile(r"[^ -~]")
+_NOT_PLAIN_IN_ANY_CASE = re.compile(r"[^ -~]|[sSkK]")  # the long s and the kelvin sign fold to these two
 
 
 def prefilter(required: Sequence[str], ignore_case: bool) -> Callable[[bytes], bool]:
-    """A test that is true of all text that holds one of `required`. With none of those, of all text."""
-    if ignore_case:
-        required = [max(_FOLDS_BEYOND_ASCII.split(text), key=len) for text in required]
+    """A test that is true of all text that holds one of `required`. With none of those, of all text.
+
+    It looks only for printable ASCII, so it may be asked about a file that is not yet decoded.
+    """
+    cut = _NOT_PLAIN_IN_ANY_CASE if ignore_case else _NOT_PLAIN
+    required = [max(cut.split(text), key=len) for text in required]
     if not required or not all(required):
         return lambda data: True
     options = re2.Options()
