@@ -37,10 +37,10 @@ def unified(old: str, new: str, old_name: str, new_name: str, context: int = 3, 
 def _without_shared_ends(old: str, new: str, context: int) -> tuple[int, str, str]:
     """Keeps a small edit of a big file from splitting all of it into lines."""
     start = _shared(old, new)
+    most = min(len(old), len(new)) - (old.rfind("\n", 0, start) + 1)  # repeated lines must not count for both ends
     for _ in range(context + 1):
         start = max(old.rfind("\n", 0, start), 0)
     start += start > 0
-    most = min(len(old), len(new)) - start
     end = len(old) - _longest(most, lambda low, high: old[-high : -low or None] == new[-high : -low or None])
     for _ in range(context + 1):
         end = old.find("\n", end) + 1 or len(old)

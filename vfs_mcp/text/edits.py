@@ -1,22 +1,27 @@
 """The edit engine: text and changes in, text out."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 
 from .. import limits
-from ..errors import Ambiguous, InvalidArgument, NoMatch
+from ..errors import Ambiguous, InvalidArgument, NoMatch, VfsError
+from .encoding import displayed
 from .indentation import indent_of, reindent
 from .nearest import nearest_lines, numbered
 from .pattern import Pattern
-from .splicing import Draft, Splice, flatten, too_long
+from .splicing import STRAY, Draft, Splice, flatten, too_long
 
 Check = Callable[[], None]
 _Match = tuple[int, Callable[[], Splice]]  # the line where it begins, and what it would do
 _DOLLAR = re.compile(r"\$(\$|&|\d\d?)")
 _LINES_NAMED = 20
+_ONE_END = r"(?:\\r[?+*]?(?:\\n\??|\$)?|\\n)"
+_ANY_END = re.compile(rf"\(?{_ONE_END}(?:\|{_ONE_END})*\)?")  # a regex for one line end and nothing else
+_REGEX_CRLF = re.compile(r"(\\r)(?=\\n(?![?*]))|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]")  # or what may hide one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +52,13 @@ class Substitution:
     """One operation of `replace_content`."""
 
     def __init__(self, search: str, replacement: str, *, use_regex: bool, ignore_case: bool, whole_word: bool) -> None:
-        # A search for the CR itself can only mean to change line ends, so it sees them as they are.
-        self._raw = r"\r" in search.replace("\\\\", "") if use_regex else search in ("\r", "\r\n")
-        self._search, self._replacement = (search, replacement) if self._raw else map(flatten, (search, replacement))
+        # A search for a line end alone, with a CR on either side, can only mean to convert line ends.
+        if replacement == "\r\n" and search in ("\n", r"\n" * use_regex):
+            search, use_regex = r"\r?\n", True
+        self._raw = search in ("\r", "\r\n") or (use_regex and r"\r" in search and bool(_ANY_END.fullmatch(search)))
+        if not self._raw:
+            search, replacement = _flat_pattern(search, use_regex), flatten(replacement)
+        self._search, self._replacement = search, replacement
         self._use_regex = use_regex
         self._plain = not (use_regex or ignore_case or whole_word)
         self._pattern = Pattern(self._search, literal=not use_regex, ignore_case=ignore_case, whole_word=whole_word)
@@ -77,8 +86,15 @@ class Substitution:
 
 
 def apply_edits(text: str, edits: Sequence[Edit], check: Check) -> str:
-    draft = Draft(text)
-    return draft.apply(sorted((_splice(draft, edit, check) for edit in edits), key=lambda splice: splice[:2]))
+    draft, splices = Draft(text), []
+    for number, edit in enumerate(edits, 1):
+        try:
+            splices.append(_splice(draft, edit, check))
+        except VfsError as error:
+            if len(edits) == 1:
+                raise
+            raise type(error)(f"Change {number} of {len(edits)} to this file: {error}") from None
+    return draft.apply(sorted(splices, key=lambda splice: splice[:2]))
 
 
 def apply_hunks(text: str, hunks: Sequence[Hunk]) -> str:
@@ -90,7 +106,7 @@ def _hunk_splice(draft: Draft, hunk: Hunk) -> Splice:
     first, count = hunk.start_line, hunk.end_line - hunk.start_line + 1
     _check_within(draft, hunk.end_line)
     search, new = flatten(hunk.search), flatten(hunk.replacement)
-    there = "\n".join(draft.lines[first - 1 : hunk.end_line])
+    there = displayed("\n".join(draft.lines[first - 1 : hunk.end_line]))
     if count and search == there + "\n":
         new = new.removesuffix("\n")
     elif search != there:
@@ -98,23 +114,31 @@ def _hunk_splice(draft: Draft, hunk: Hunk) -> Splice:
             f"'search' does not equal lines {first} to {hunk.end_line}. Copy them exactly. They are:\n"
             + numbered(draft.lines, first, count)
         )
-    return draft.over_lines(first, count, new.split("\n") if hunk.replacement or not count else [])
+    return draft.with_strays(draft.over_lines(first, count, new.split("\n") if hunk.replacement or not count else []))
 
 
 def _splice(draft: Draft, edit: Edit, check: Check) -> Splice:
     check()
     new = None if edit.replacement is None else flatten(edit.replacement)
     if edit.pattern:
-        return _choose(draft, edit, _matches(draft, edit, flatten(edit.pattern), new, check))
+        pattern = _flat_pattern(edit.pattern, edit.use_regex)
+        if STRAY in pattern:
+            return draft.with_strays(_choose(draft, edit, _matches(draft.as_shown, edit, pattern, new, check)))
+        return _choose(draft, edit, _matches(draft, edit, pattern, new, check))
     first = edit.start_line or 1
     if edit.end_line is not None:
         _check_within(draft, edit.end_line)
         lines = [] if new is None else new.removesuffix("\n").split("\n")
-        return draft.over_lines(first, edit.end_line - first + 1, lines)
+        return draft.with_strays(draft.over_lines(first, edit.end_line - first + 1, lines))
     first, lines = min(first, len(draft.lines) + 1), (new or "").split("\n")
     if edit.preserve_indentation and first > 1 and not indent_of(next(filter(str.strip, lines), "")):
         lines = [indent_of(draft.lines[first - 2]) + line if line else line for line in lines]
     return draft.over_lines(first, 0, lines)
+
+
+def _flat_pattern(pattern: str, is_regex: bool) -> str:
+    """A pattern for text whose lines end in LF."""
+    return flatten(_REGEX_CRLF.sub(lambda found: "" if found[1] else found[0], pattern) if is_regex else pattern)
 
 
 def _matches(draft: Draft, edit: Edit, pattern: str, new: str | None, check: Check) -> Iterator[_Match]:
@@ -169,7 +193,7 @@ def _choose(draft: Draft, edit: Edit, matches: Iterator[_Match]) -> Splice:
     where = ", ".join(str(line) for line, _ in some[:_LINES_NAMED]) + " and more" * (len(some) > _LINES_NAMED)
     onward = (match for match in chain(some, matches) if match[0] >= (edit.start_line or 1))
     if edit.occurrence:
-        if chosen := next(islice(onward, edit.occurrence - 1, None), None):
+        if chosen := next(islice(onward, min(edit.occurrence - 1, sys.maxsize), None), None):
             return chosen[1]()
         raise NoMatch(
             f"There is no occurrence {edit.occurrence} at or after line {edit.start_line or 1}. "

@@ -15,11 +15,23 @@ def reindent(new: list[str], pattern: list[str], matched: list[str]) -> list[str
     pairs = [
         (indent_of(ours), indent_of(theirs)) for ours, theirs in zip(pattern, matched, strict=True) if ours.strip()
     ]
-    lines = _shift(new, pairs) if any(ours != theirs for ours, theirs in pairs) else list(new)
+    if all(ours == theirs for ours, theirs in pairs):
+        lines = new
+    elif _shape(new) == _shape(pattern):  # line for line, so each takes the place of the one it replaces
+        lines = [
+            indent_of(theirs) + line.lstrip(" \t") if line.strip() else line
+            for line, theirs in zip(new, matched, strict=True)
+        ]
+    else:
+        lines = _shift(new, pairs)
     shared = min(len(new), len(pattern))
     head = next((n for n in range(shared) if new[n] != pattern[n]), shared)
     tail = next((n for n in range(shared - head) if new[-1 - n] != pattern[-1 - n]), shared - head)
     return matched[:head] + lines[head : len(lines) - tail] + matched[len(matched) - tail :]
+
+
+def _shape(lines: list[str]) -> list[str | None]:
+    return [indent_of(line) if line.strip() else None for line in lines]
 
 
 def _shift(new: list[str], pairs: list[tuple[str, str]]) -> list[str]:

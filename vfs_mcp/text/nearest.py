@@ -1,5 +1,6 @@
 """Show what a missed edit probably meant."""
 
+import re
 import unicodedata
 
 _SHOWN_LINES = 12
@@ -23,8 +24,8 @@ def nearest_lines(lines: list[str], pattern: str) -> str:
         cause = " They differ only in white space."
     elif unicodedata.normalize("NFKC", pattern.strip()) in unicodedata.normalize("NFKC", there):
         cause = " They differ only in characters that look alike, such as composed accents."
-    elif "\ufffd" in pattern:
-        cause = " U+FFFD stands for a stray byte and cannot be matched: match the text beside it."
+    elif re.match(r"\d+\|", pattern):
+        cause = " Leave out the line numbers."
     return f"Copy it from the file.{cause} The nearest lines are:\n{numbered(lines, start + 1, len(wanted))}"
 
 

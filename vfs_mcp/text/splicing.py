@@ -7,7 +7,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .. import limits
-from ..errors import InvalidArgument, TooLarge
+from ..errors import BadEncoding, InvalidArgument, TooLarge
+from .encoding import displayed
+
+STRAY = "\ufffd"
 
 
 class Splice(NamedTuple):
@@ -43,6 +46,11 @@ class Draft:
         return "".join([line.lstrip(" \t") + "\n" for line in self.lines])
 
     @cached_property
+    def as_shown(self) -> "Draft":
+        """The text as a read shows it. Every position is the same."""
+        return Draft(displayed(self._raw.removesuffix(self._lent)))
+
+    @cached_property
     def _starts(self) -> list[int]:
         return [0, *accumulate(len(line) + 1 for line in self.lines)]
 
@@ -57,6 +65,20 @@ class Draft:
     def over_lines(self, first: int, count: int, lines: Iterable[str]) -> Splice:
         """Put `lines` in the place of `count` lines from line `first`."""
         return Splice(self._starts[first - 1], self._starts[first - 1 + count], "".join(line + "\n" for line in lines))
+
+    def with_strays(self, splice: Splice) -> Splice:
+        """A splice that quotes stray bytes as U+FFFD, with each put back as the byte that it stands for."""
+        old = self.flat[splice.start : splice.end]
+        strays = [char for char, shown in zip(old, displayed(old), strict=True) if shown == STRAY]
+        first, *parts = splice.text.split(STRAY)
+        if not parts or set(strays) <= {STRAY}:
+            return splice
+        if len(parts) != len(strays):
+            raise BadEncoding(
+                "U+FFFD stands for stray bytes here. Keep all of them in the replacement, or none; "
+                "or match only the text beside them."
+            )
+        return splice._replace(text=first + "".join(map(str.__add__, strays, parts)))
 
     def apply(self, splices: Iterable[Splice]) -> str:
         """The edited text. The splices come in order."""
@@ -74,7 +96,11 @@ class Draft:
             if added > limits.EDIT_BYTES:
                 raise too_long()
         text = "".join([*pieces, self._raw[raw_done:]])
-        return text[: -2 if text.endswith("\r\n") else -1] if self._lent and text.endswith("\n") else text
+        if not self._lent or not text:
+            return text
+        if raw_done < len(self._raw):  # the lent end is still there, and a CR before it is the file's own
+            return text[: -len(self._lent)]
+        return text[: -2 if text.endswith("\r\n") else -1]
 
     def _raw_position(self, position: int) -> int:
         return position if len(self.flat) == len(self._raw) else position + bisect_left(self._crlf, position)

@@ -1,13 +1,14 @@
 """compare_items: the difference between two files or two folders."""
 
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import zip_longest
 
 from pydantic import Field
 
 from .. import limits
-from ..errors import Conflict, InvalidArgument
+from ..errors import Conflict, InvalidArgument, TooLarge, Unsupported
 from ..fs.confinement import Place
 from ..fs.entry import Entry, order
 from ..fs.paths import show
@@ -54,6 +55,11 @@ def compare_items(call: Call, arguments: CompareItems) -> Reply:
     big = max(old.size or 0, new.size or 0) > limits.EDIT_BYTES
     if settled or (big and settled is None and _same_bytes(call, old, new)):
         return Reply("identical")
+    if big and old.kind == new.kind == "file":
+        raise TooLarge(
+            f"The files differ, but the limit for a diff is {limits.in_words(limits.EDIT_BYTES)}. "
+            "Search them, or read them in ranges."
+        )
     text = _diff(call, places, arguments.context_lines)
     if start and checksum != zlib.crc32(text.encode()):
         raise Conflict("A file has changed since the last page. Compare again without the cursor.")
@@ -85,7 +91,10 @@ def _diff(call: Call, places: tuple[Place, Place], context: int) -> str:
 
 def _text(call: Call, data: bytes) -> str | None:
     if is_opaque(data[: limits.SNIFF_BYTES]):
-        found = documents.extract(data, call.pulse.check)
+        try:
+            found = documents.extract(data, call.pulse.check)
+        except (Unsupported, TooLarge):  # a scan, say; that its bytes differ is still an answer
+            return None
         return found and found.text
     encoding = detect(data)
     return encoding.decode(data[len(encoding.bom) :])
@@ -98,7 +107,8 @@ def _settled(call: Call, old: Entry, new: Entry) -> bool | None:
         return False
     if old.kind != "file":
         return fs.link_target(old) == fs.link_target(new) if old.kind == "link" and fs.capabilities.links else None
-    return True if not old.size or (fs.capabilities.content_versions and old.version == new.version) else None
+    same_version = fs.capabilities.content_versions and old.version is not None and old.version == new.version
+    return True if old.size == 0 or same_version else None
 
 
 def _same_bytes(call: Call, old: Entry, new: Entry) -> bool:
@@ -118,6 +128,8 @@ def _folders(call: Call, arguments: CompareItems, old: Place, new: Place) -> Rep
         def verdict(pair: Pair) -> tuple[str | None, bytes]:
             position, one, other = pair
             status = "removed" if other is None else "added" if one is None else None
+            if status and (_skipped(right, prefixes[1] + position) if one else _skipped(left, prefixes[0] + position)):
+                status = None
             try:
                 if one and other and (same := _settled(call, one, other)) is not True:
                     differs = same is False or (one.kind == "file" and not _same_bytes(call, one, other))
@@ -134,6 +146,13 @@ def _folders(call: Call, arguments: CompareItems, old: Place, new: Place) -> Rep
 
         pairs = _merged(_leaves(left, len(prefixes[0])), _leaves(right, len(prefixes[1])))
         return page(call, arguments, fs.each(verdict, pairs), Cursor, notes_at, "compare smaller folders")
+
+
+def _skipped(walk: Walk, position: bytes) -> bool:
+    """Whether a walk passed over this place, so that its absence there says nothing."""
+    at = bisect_right(walk.ignored, position)
+    places = [*walk.ignored[max(at - 1, 0) : at], *(place for place, _ in walk.unreadable)]
+    return any(position == place or (place.endswith(b"/") and position.startswith(place)) for place in places)
 
 
 def _leaves(walk: Walk, skip: int) -> Iterator[tuple[bytes, Entry]]:

@@ -124,7 +124,7 @@ class _Replacement:
 
     def _hash(self, place: Place) -> str:
         entry = self._fs.look(place)
-        return digest_of(self._fs.chunks(entry)).hexdigest() if entry else ""
+        return digest_of(self._fs.chunks(entry)).hexdigest() if entry and entry.kind == "file" else ""
 
     def _may_match(self, text: bytes) -> bool:
         return any(step.may_match(text) for step in self._steps)

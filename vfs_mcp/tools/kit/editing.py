@@ -20,6 +20,8 @@ from .batch import change_note
 from .reply import Item, Reply, failure, fitted
 from .tool import Call
 
+_HASH_DIGITS = 64
+
 
 @dataclass
 class Job:
@@ -121,7 +123,9 @@ def too_many() -> TooLarge:
 
 
 def check_hash(name: str, expected: str | None, actual: Callable[[], str]) -> None:
-    if expected and expected.strip().lower() != actual():
+    if expected and (given := expected.strip().lower()) != actual():
+        if len(given) != _HASH_DIGITS:
+            raise Conflict(f"The hash for '{name}' is not a sha256. Pass all {_HASH_DIGITS} digits that a read gave.")
         raise Conflict(f"'{name}' has changed: its sha256 is not the one you gave. Read it again, then retry.")
 
 
