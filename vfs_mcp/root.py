@@ -72,7 +72,8 @@ class Root:
                     raise InvalidArgument("The root cannot be the state folder. Give --history another folder.")
                 self.fs.rules.deny(path)
         identity = os.urandom(16) if backend.capabilities.ephemeral else os.fsencode(backend.identity)
-        return self.state_folder / hashlib.sha256(identity).hexdigest()[:16]
+        # Resolved now, so that no tool can redirect it by replacing a link on the way.
+        return Path(os.path.realpath(self.state_folder)) / hashlib.sha256(identity).hexdigest()[:16]
 
 
 def open_root(
@@ -93,18 +94,18 @@ def open_root(
     backend = open_backend(root, settings.storage_options)
     try:
         if files is not None or settings.load:
-            _fill(backend, files or {}, settings.load)
+            _fill(backend, files or {}, settings.load, rules)
         return Root(backend, rules, settings)
     except BaseException:
         backend.close()
         raise
 
 
-def _fill(backend: Backend, files: Mapping[str, str | bytes], folder: Path | None) -> None:
+def _fill(backend: Backend, files: Mapping[str, str | bytes], folder: Path | None, rules: PathRules) -> None:
     if not backend.capabilities.ephemeral:
         raise InvalidArgument("--load and files fill a memory root only. Use memory:// as the root, or leave them out.")
     if folder:
-        load_folder(folder, backend)
+        load_folder(folder, backend, rules)
     fs = RootedFileSystem(backend, PathRules(RootSettings(unprotect=(".git",))))
     for path, content in files.items():
         if not isinstance(content, str | bytes):

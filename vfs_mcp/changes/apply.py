@@ -1,5 +1,6 @@
 """Carry out a plan on the backend."""
 
+import logging
 import posixpath
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -8,11 +9,13 @@ from functools import partial
 
 from ..errors import Unavailable, Unsupported, VfsError
 from ..fs import paths
-from ..fs.backend import Backend
+from ..fs.backend import Backend, changed_meanwhile
 from ..fs.entry import Entry
 from ..fs.faults import translate
+from ..history.records import Damaged
 from .plan import Action, Plan
 
+log = logging.getLogger(__name__)
 _OWNER_RWX = 0o700
 
 
@@ -24,6 +27,18 @@ class Progress:
     unsure: set[int] = field(default_factory=set)  # failed, but perhaps not before they took effect
     versions: dict[int, str] = field(default_factory=dict)
     errors: list[tuple[str, VfsError]] = field(default_factory=list)
+
+
+def failure_of(error: Exception, path: str) -> VfsError:
+    """A fault of our own, or of a backend's, must end in a rollback like any other."""
+    if isinstance(error, OSError):
+        return translate(error, path)
+    log.error("A change failed", exc_info=error)
+    return Unavailable(f"The server failed ({type(error).__name__}); its log has the details. Retry.")
+
+
+def is_outage(error: OSError) -> bool:
+    return isinstance(error, Unavailable) and not isinstance(error, Damaged)
 
 
 class Applier:
@@ -57,14 +72,14 @@ class Applier:
 
     def _attempt(self, places: list[int], path: str, operation: Callable[[], object], atomic: bool = True) -> None:
         progress = self._progress
-        if progress.errors and (not self._keep_going or isinstance(progress.errors[-1][1], Unavailable)):
+        if progress.errors and (not self._keep_going or is_outage(progress.errors[-1][1])):
             return
         try:
             operation()
-        except OSError as error:
-            failure = translate(error, path)
+        except Exception as error:
+            failure = failure_of(error, path)
             progress.errors.append((path, failure))
-            if not atomic or isinstance(failure, Unavailable):
+            if not atomic or is_outage(failure):
                 progress.unsure.update(places)
         else:
             progress.done.update(places)
@@ -72,15 +87,18 @@ class Applier:
     def _try_rename(self, todo: dict[int, Action]) -> dict[int, Action]:
         assert self._plan.rename
         source, path = self._plan.rename
-        above = {at: action for at, action in todo.items() if action.path in paths.ancestors(path)}
+        above = {at: a for at, a in todo.items() if a.op == "mkdir" and a.path in paths.ancestors(path)}
         rest = {at: action for at, action in todo.items() if at not in above}
+        covered = {
+            at for at, a in rest.items() if paths.is_within(a.path, path) or paths.is_within(a.path, source.path)
+        }
         self._make_folders(above)
         move = partial(self._backend.move_entry, source, path, replaces=None, tag=self._tag)
-        self._attempt(list(rest), source.path, move)
+        self._attempt(list(covered), source.path, move)
         if self._progress.errors and isinstance(self._progress.errors[0][1], Unsupported):  # it crosses devices
             self._progress.errors.clear()
             return rest
-        return {}
+        return {at: action for at, action in rest.items() if at not in covered}
 
     def _make_folders(self, made: dict[int, Action]) -> None:
         implied: set[str] = set()
@@ -93,7 +111,11 @@ class Applier:
                 self._attempt([at], action.path, partial(self._make_folder, action))
 
     def _make_folder(self, action: Action) -> None:
-        self._backend.make_folder(action.path)
+        try:
+            if action.old is None:  # else a rollback that was cut short has made it, and only the rest is left
+                self._backend.make_folder(action.path)
+        except FileExistsError:
+            raise changed_meanwhile(action.path) from None
         attributes, capabilities = action.attributes, self._backend.capabilities
         if capabilities.owners and "uid" in attributes:
             with suppress(PermissionError):

@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from .. import limits
-from ..errors import Conflict, LostRace, Unavailable, VfsError
+from ..errors import Cancelled, Conflict, LostRace, Unavailable, VfsError
 from ..fs.rooted import RootedFileSystem
 from ..history.journal import Journal
 from ..history.records import Step
 from ..history.store import History
 from ..search.pulse import Pulse
-from .apply import Applier
+from .apply import Applier, failure_of
 from .plan import Plan
 from .recording import Recorder
 from .rollback import roll_back, some
@@ -48,11 +48,15 @@ class Attempt:
                     raise
                 time.sleep(random.uniform(0, pause))
                 pause = min(pause * 2, 0.05)
+            except (VfsError, Cancelled):
+                raise
+            except Exception as error:
+                raise failure_of(error, "") from None
 
     def take_back_all(self, error: VfsError) -> VfsError:
         if self.stuck and self._journal:
             self._journal.leave_pending(0)
-        while self.landed and not self.stuck:
+        while self.landed and not (self.stuck or self._is_torn):
             outcome = self._take_back(self.landed.pop(), error, settled=0)
             if outcome is not error:
                 return outcome
@@ -72,6 +76,10 @@ class Attempt:
         if not self.stuck:
             self._journal.close()
         return self._journal.record.id if self.landed or (self._journal.record.plans and not self.stuck) else None
+
+    @property
+    def _is_torn(self) -> bool:
+        return self._journal is not None and self._journal.record.torn
 
     def _land(self, plan: Plan) -> list[Step]:
         if self._history and not self._journal and not self._permanent:
@@ -113,11 +121,15 @@ class Attempt:
             self.stuck = True
             self._journal.leave_pending(settled)
             return Unavailable(f"{error} These may be changed until the next change rolls them back: {touched}.")
-        if self._journal and not failed:
+        advice = ""
+        if self._journal and failed:
+            self._journal.record.torn = True
+            advice = f" Once that is mended, undo change {self._journal.record.id}."
+        elif self._journal:
             self._journal.drop_last()
         if changed or failed:
-            kind = Conflict if isinstance(error, Conflict) or self._journal else type(error)
-            return kind(f"{error} These could not be put back and are left changed: {some(changed + failed)}.")
+            kind = Conflict if isinstance(error, Conflict) or (self._journal and changed) else type(error)
+            return kind(f"{error} These could not be put back and are left changed: {some(changed + failed)}.{advice}")
         return error
 
     def _stored(self, sha256: str) -> Iterable[bytes]:

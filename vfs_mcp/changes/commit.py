@@ -89,7 +89,8 @@ class Changes:
         """Raise what the next change would, if the history cannot be written."""
         if self.history:
             with self._lock.held(limits.LOCK_SECONDS), history_faults():
-                self.history.save(self.history.open_for_change())
+                recover(self._fs, self.history)
+                self.history.write_head(self.history.open_for_change())  # a check must not evict
 
     def wait_until_idle(self) -> None:
         self._lock.wait()

@@ -1,14 +1,15 @@
 """The one inverse of a plan, shared by failure, recovery and undo."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from ..errors import Conflict, NotADirectory
 from ..fs import paths
 from ..fs.entry import Entry
 from ..fs.rooted import RootedFileSystem
-from ..history.records import State, Step
-from .plan import Action, Plan, digest_of
+from ..history.records import Damaged, Step
+from .likeness import Likeness
+from .plan import Action, Plan
 
 Stored = Callable[[str], Iterable[bytes]]
 
@@ -20,41 +21,29 @@ class Inverse:
     ran, and can itself be cut short and run again.
     """
 
-    def __init__(self, fs: RootedFileSystem, stored: Stored, strict: bool) -> None:
+    def __init__(self, fs: RootedFileSystem, stored: Stored, likeness: Likeness, strict: bool) -> None:
         self.passed: list[Step] = []  # holding neither what the step left nor what it found
-        self._fs, self._stored, self._strict = fs, stored, strict
-        self._digests: dict[tuple[str, Hashable], str] = {}
+        self._fs, self._stored, self._likeness, self._strict = fs, stored, likeness, strict
 
-    def planners(self, steps: list[Step]) -> list[Callable[[Plan], None]]:
-        """What a move replaced can return only once the move is reversed, so that takes a plan of its own."""
-        replacing = [step for step in steps if step.op == "move" and step.before]
-        return [partial(self._reverse, steps), *([partial(self._refill, replacing)] if replacing else [])]
-
-    def holds(self, entry: Entry | None, state: State | None) -> bool:
-        if entry is None or state is None:
-            return entry is None and state is None
-        if entry.kind != state.kind:
-            return False
-        if state.target is not None:
-            return self._fs.link_target(entry) == state.target
-        if state.size is not None and entry.size != state.size:
-            return False
-        if state.sha256:
-            key = entry.path, entry.version
-            if entry.version is None or key not in self._digests:
-                self._digests[key] = digest_of(self._fs.chunks(entry)).hexdigest()
-            return self._digests[key] == state.sha256
-        # A pending record does not yet know the version that a copy got.
-        return not (self._strict and state.versions) or entry.version in (state.versions or ())
+    def planners(self, steps: list[Step]) -> Iterator[Callable[[Plan], None]]:
+        """Each must have landed before the next is asked for."""
+        yield partial(self._reverse, steps)
+        # What a move replaced can return only once the move is reversed, so that takes a plan of its own.
+        if replacing := [step for step in steps if step.op == "move" and step.before]:
+            yield partial(self._refill, replacing)
+        self._likeness.note_reversed(steps)
 
     def _reverse(self, steps: list[Step], plan: Plan) -> None:
         actions = [action for action in self._fs.each(self._undoing, steps[::-1]) if action]
-        removed = {a.source.path if a.source else a.path for a in actions if a.op in ("remove", "move")}
-        for action in sorted(actions, key=lambda action: action.path if action.op == "mkdir" else "\U0010ffff"):
+        removed = {_emptied_by(action) for action in actions if action.op in ("remove", "move")}
+        for action in sorted(actions, key=lambda action: (0, action.path) if action.op == "mkdir" else (1, "")):
             if action.op == "remove" and action.on_folder and not self._emptied(action.path, removed):
                 removed.discard(action.path)
             else:
                 self._add(plan, action)
+        for step in steps:
+            if step.op == "mkdir" and step.origin and self._fs.capabilities.folder_moves:
+                plan.rename = _as_rename(plan.actions, step.path, step.origin)
 
     def _refill(self, steps: list[Step], plan: Plan) -> None:
         for step in steps:
@@ -71,49 +60,65 @@ class Inverse:
             plan.add(action)
 
     def _undoing(self, step: Step) -> Action | None:
-        now = self._fs.probe(step.path, step.on_folder)
+        now = self._likeness.probe(step.path, step.on_folder)
         if step.source is not None:
             return self._moving_back(step, step.source, now)
         if step.op == "set":
             return self._setting_back(step, now)
-        if not self.holds(now, step.after):
-            if self._strict or not self.holds(now, step.before):
-                self._pass(step)
-            return None
-        if step.before is None:
-            return Action("remove", step.path, now)
-        return self._restoring(step, now)
+        if self._is_result(now, step):
+            return self._restoring(step, now) if step.before else Action("remove", step.path, now)
+        if now and step.op == "remove" and not self._strict:
+            return _mending(step, now)
+        if self._strict or not self._likeness.holds(now, step.before):
+            self._pass(step)
+        return None
+
+    def _is_result(self, now: Entry | None, step: Step) -> bool:
+        if not self._likeness.holds(now, step.after):
+            return False
+        if self._strict or step.op != "copy" or now is None or self._likeness.is_certain(now, step.after):
+            return True
+        # A rollback keeps no bytes, so a file of the right size may go only if it really is the copy.
+        return self._likeness.are_twins(now, self._fs.probe(step.origin) if step.origin else None)
 
     def _restoring(self, step: Step, now: Entry | None) -> Action | None:
         before = step.before
         assert before
         attributes = before.attributes or {}
         if before.kind == "directory":
-            return Action("mkdir", step.path, attributes=attributes)
+            return Action("mkdir", step.path, now, attributes=attributes)
         if before.target is not None:
             return Action("link", step.path, now, target=before.target)
         if before.sha256 is None:
             if before.kind == "file":  # a FIFO or socket has nothing to put back
                 self._pass(step)
             return None
+        content = partial(self._old_bytes, step.path, before.sha256)
         if step.op == "append" and now:
             content = partial(self._fs.chunks, now, before.size)
-            return Action("write", step.path, now, content=content, size=before.size, sha256=before.sha256)
-        stored = partial(self._stored, before.sha256)
         return Action(
-            "write", step.path, now, None, content=stored, size=before.size, sha256=before.sha256, attributes=attributes
+            "write", step.path, now, content=content, size=before.size, sha256=before.sha256, attributes=attributes
         )
 
+    def _old_bytes(self, path: str, sha256: str) -> Iterator[bytes]:
+        try:
+            yield from self._stored(sha256)
+        except Damaged:
+            raise Damaged(
+                f"The history's copy of '{paths.show(path)}' is damaged or missing. Undo the other files with 'paths'."
+            ) from None
+
     def _moving_back(self, step: Step, source: str, now: Entry | None) -> Action | None:
-        at_source = self._fs.probe(source)
-        arrived = now is not None and self.holds(now, step.after)
+        likeness = self._likeness
+        at_source = likeness.probe(source)
+        arrived = now is not None and likeness.holds(now, step.after)
         lost = step.before is not None and step.before.kind == "file" and step.before.sha256 is None
         if at_source is None and arrived and not lost:
             return Action("move", source, source=now)
         if self._strict or at_source is None:
             self._pass(step)
-        elif arrived and not self.holds(now, step.before):  # copied, but not yet removed from its source
-            if self.holds(at_source, step.after) and not lost:
+        elif now and arrived and not likeness.holds(now, step.before):
+            if likeness.are_twins(now, at_source) and not lost:  # copied, but not yet removed from its source
                 return Action("remove", step.path, now)
             self._pass(step)
         return None
@@ -138,6 +143,28 @@ class Inverse:
         if self._strict:
             raise has_changed(step.path)
         self.passed.append(step)
+
+
+def _mending(step: Step, now: Entry) -> Action | None:
+    """For a removed path that is there. If a rollback made the folder and was cut short, its mode is still to come."""
+    wanted = (step.before and step.before.attributes) or {}
+    if step.on_folder and now.kind == "directory" and any(getattr(now, name) != wanted[name] for name in wanted):
+        return Action("mkdir", step.path, now, attributes=wanted)
+    return None
+
+
+def _emptied_by(action: Action) -> str:
+    return action.source.path if action.source else action.path
+
+
+def _as_rename(actions: list[Action], folder: str, path: str) -> tuple[Entry, str] | None:
+    """One rename is atomic, keeps all that the folders carry, and passes read-only ones. It must do just the same."""
+    gone = {
+        _emptied_by(a): a for a in actions if a.op in ("remove", "move") and paths.is_within(_emptied_by(a), folder)
+    }
+    made = {a.path for a in actions if a.op != "remove" and not a.old and paths.is_within(a.path, path)}
+    top = gone[folder].old if folder in gone else None
+    return (top, path) if top and made == {paths.rebase(one, folder, path) for one in gone} else None
 
 
 def has_changed(path: str) -> Conflict:

@@ -1,14 +1,16 @@
 """Turn a plan's actions into steps that can be reversed, and keep the bytes that they will destroy."""
 
 import hashlib
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from .. import limits
+from ..errors import Denied
 from ..fs.backend import changed_meanwhile
 from ..fs.entry import Entry
 from ..fs.faults import translate
+from ..fs.paths import show
 from ..history.journal import Journal
 from ..history.records import State, Step
 from .plan import Action, Plan, digest_of
@@ -32,19 +34,31 @@ class Recorder:
 
     def _step(self, action: Action) -> Step:
         try:
-            source = action.source.path if action.source and action.op == "move" else None
-            return Step(action.op, action.path, self._before(action), self._after(action), source)
+            step = Step(action.op, action.path, self._before(action), self._after(action))
+        except PermissionError:
+            raise Denied(
+                f"'{show((action.old or action.source or action).path)}' cannot be read (permission denied), so this "
+                "could not be undone and was not done. Ask the user; delete_items with permanent: true keeps no copy."
+            ) from None
         except OSError as error:
             raise translate(error, action.path) from None
+        if action.source:
+            source = action.source.path
+            return step._replace(source=source) if action.op == "move" else step._replace(origin=source)
+        if (rename := self._plan.rename) and rename[1] == action.path:
+            return step._replace(origin=rename[0].path)
+        return step
 
     def _before(self, action: Action) -> State | None:
         old = action.old
         if old is None:
             return None
         if action.op == "set":
-            return State(old.kind, attributes={name: getattr(old, name) for name in action.attributes})
+            names = [*action.attributes, *["mode"] * _is_set_id(old)]
+            return State(old.kind, attributes={name: getattr(old, name) for name in names})
+        attributes = self._fs.backend.attributes(old) if _is_set_id(old) else None
         if action.op == "append":
-            return State("file", old.size, action.old_sha256)
+            return State("file", old.size, action.old_sha256, self._versions(old), attributes=attributes)
         if old.kind != "file":
             return self._without_bytes(old)
         if not self._journal:
@@ -52,9 +66,8 @@ class Recorder:
                 return State("file", old.size)
             sha256 = hashlib.sha256(action.old_data).hexdigest()
             self.held[sha256] = action.old_data
-            return State("file", old.size, sha256)
+            return State("file", old.size, sha256, attributes=attributes)
         chunks: Iterable[bytes] = self._fs.chunks(old) if action.old_data is None else [action.old_data]
-        attributes: dict[str, Any] | None = None
         if action.op != "write" or action.attributes:  # a plain write leaves them as they are
             if (old.size or 0) <= limits.CHUNK_BYTES:  # one read gives the bytes and the attributes
                 data, now = self._fs.backend.read(old.path, 0, limits.CHUNK_BYTES)
@@ -62,7 +75,10 @@ class Recorder:
                     raise changed_meanwhile(old.path)
                 chunks, old = [data], now
             attributes = self._fs.backend.attributes(old)
-        return State("file", old.size, self._journal.keep(chunks), attributes=attributes or None)
+        return State("file", old.size, self._journal.keep(chunks), self._versions(old), attributes=attributes or None)
+
+    def _versions(self, entry: Entry) -> tuple[str] | None:
+        return (str(entry.version),) if self._fs.capabilities.content_versions else None
 
     def _after(self, action: Action) -> State | None:
         if action.source:
@@ -72,14 +88,16 @@ class Recorder:
         if action.op == "mkdir":
             return State("directory")
         if action.op == "set" and action.old:
-            return State(action.old.kind, attributes=action.attributes)
+            # Undo gives setuid back, which it must not do to other bytes.
+            known = self._moved(action.old) if _is_set_id(action.old) else State(action.old.kind)
+            return known._replace(attributes=action.attributes)
         return None if action.op == "remove" else State("file", action.size, action.sha256)
 
     def _moved(self, source: Entry) -> State:
         if source.kind != "file":
             return self._without_bytes(source)._replace(attributes=None)
-        if self._fs.capabilities.content_versions:
-            return State("file", source.size, versions=(str(source.version),))
+        if versions := self._versions(source):
+            return State("file", source.size, versions=versions)
         if self._journal and (size := source.size or 0) <= self._hash_budget:
             self._hash_budget -= size
             with suppress(PermissionError):  # a file can be renamed without being readable
@@ -91,3 +109,8 @@ class Recorder:
             return State("link", target=self._fs.link_target(entry))
         known = {"mode": entry.mode, "uid": entry.uid, "gid": entry.gid}
         return State(entry.kind, attributes={key: value for key, value in known.items() if value is not None} or None)
+
+
+def _is_set_id(entry: Entry) -> bool:
+    """Writing such a file, or giving it away, clears these bits."""
+    return entry.kind == "file" and bool((entry.mode or 0) & (stat.S_ISUID | stat.S_ISGID))

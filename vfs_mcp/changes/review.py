@@ -1,6 +1,6 @@
 """The history as a person or a model may see it: what is undone, what is hidden, and what a change did."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -26,22 +26,37 @@ class Change:
     def undone(self) -> bool:
         return len(self.undone_steps) >= sum(map(len, self.record.plans))
 
-    def touches(self, path: str) -> bool:
-        return any(paths.is_within(one, path) for step in self.visible for one in step.paths)
+    def steps_on(self, wanted: Collection[str]) -> list[Step]:
+        """A permanent delete records its top paths alone, so it also counts for all that lay beneath them."""
+        return [
+            step
+            for step in self.visible
+            if any(
+                paths.is_within(one, path) or (self.record.permanent and paths.is_within(path, one))
+                for one in step.paths
+                for path in wanted
+            )
+        ]
 
 
 def changes(fs: RootedFileSystem, history: History) -> Iterator[Change | Damaged]:
-    """Newest first. An undo counts only while it has not been undone itself."""
-    undone: dict[str, set[int]] = {}
+    """Newest first. An undo counts only for the paths where it has not been undone itself."""
+    undos: dict[str, list[Change]] = {}
     for record in history.newest_first():
         if isinstance(record, Damaged):
             yield record
             continue
-        visible = [s for s in record.steps if not any(fs.rules.is_denied(path, s.on_folder) for path in s.paths)]
-        change = Change(record, visible, undone.pop(record.id, set()))
-        if record.undoes and not change.undone:
-            undone.setdefault(record.undoes, set()).update(record.undone_steps)
+        steps = record.steps
+        visible = [s for s in steps if not any(fs.rules.is_denied(path, s.on_folder) for path in s.paths)]
+        change = Change(record, visible, {at for undo in undos.pop(record.id, []) for at in _still_undone(steps, undo)})
+        if record.undoes and not (change.undone or record.torn):
+            undos.setdefault(record.undoes, []).append(change)
         yield change
+
+
+def _still_undone(steps: list[Step], undo: Change) -> list[int]:
+    redone = {path for at, step in enumerate(undo.record.steps) if at in undo.undone_steps for path in step.paths}
+    return [at for at in undo.record.undone_steps if at < len(steps) and redone.isdisjoint(steps[at].paths)]
 
 
 def find(fs: RootedFileSystem, history: History, change_id: str) -> Change:
@@ -65,10 +80,10 @@ def paths_of(steps: list[Step]) -> list[str]:
     return [paths.show(path) for path in sorted(touched - holders)]
 
 
-def diff(fs: RootedFileSystem, history: History, change: Change, most: int | None = None) -> str:
+def diff(fs: RootedFileSystem, history: History, steps: list[Step], most: int | None = None) -> str:
     """It stops once it has more than `most` characters."""
     parts, size = [], 0
-    for step in change.visible:
+    for step in steps:
         parts.append(_step_diff(fs, history, step))
         size += len(parts[-1])
         if most and size > most:

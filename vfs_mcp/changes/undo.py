@@ -1,6 +1,8 @@
 """Undo, as planners for `commit`."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from ..errors import Conflict, Denied, InvalidArgument, NotFound, Unsupported
@@ -10,6 +12,7 @@ from ..history.records import Damaged, State, Step
 from ..history.store import History
 from . import review
 from .inverse import Inverse, has_changed, has_new_entries
+from .likeness import Likeness
 from .plan import Plan
 
 
@@ -23,9 +26,7 @@ class Undo:
         self, fs: RootedFileSystem, history: History, change_id: str | None, only: list[list[str]], own: Collection[str]
     ) -> None:
         self.header: dict[str, Any] = {}
-        self.steps: list[Step] = []
         self._fs, self._history, self._change_id, self._only, self._own = fs, history, change_id, only, own
-        self._inverse = Inverse(fs, history.stored_bytes, strict=True)
 
     def planners(self) -> Iterator[Callable[[Plan], None]]:
         change = self._newest() if self._change_id is None else review.find(self._fs, self._history, self._change_id)
@@ -37,12 +38,38 @@ class Undo:
         open_steps = {at: step for at, step in enumerate(steps) if at not in change.undone_steps}
         chosen = self._choose(open_steps, record.id) if self._only else open_steps
         self.header |= {"undoes": record.id, "undone_steps": sorted(chosen)}
-        self.steps = [steps[at] for at in sorted(chosen)]
-        self._check(record.id)
+        wanted = [steps[at] for at in sorted(chosen)]
+        self._check_rules(wanted, record.id)
+        if all(step.before and step.before.kind == "other" and not step.after for step in wanted):
+            raise Unsupported(f"Change {record.id} deleted a device, socket or FIFO, which cannot be made again.")
+        # Which steps of a torn change stand is not known, so its undo is one more try at the rollback.
+        likeness = Likeness(self._fs, wanted, None if record.torn else self._aliases)
+        inverse = Inverse(self._fs, self._history.stored_bytes, likeness, strict=not record.torn)
+        if not record.torn:
+            self._check_unchanged(wanted, likeness)
         end = len(steps)
         for plan in reversed(record.plans):
-            yield from self._inverse.planners([steps[at] for at in range(end - len(plan), end) if at in chosen])
+            yield from inverse.planners([steps[at] for at in range(end - len(plan), end) if at in chosen])
             end -= len(plan)
+        if inverse.passed:
+            raise has_changed(inverse.passed[0].path)
+
+    def _aliases(self, state: State) -> set[str]:
+        """A bucket may give the same bytes a new version when an undo puts them back. Later records link the two."""
+        names = set(state.versions or ())
+        for same in self._later_names:
+            if not names.isdisjoint(same):
+                names |= same
+        return names
+
+    @cached_property
+    def _later_names(self) -> list[set[str]]:
+        """Oldest first, the names that each recorded file went by."""
+        records = (record for record in self._history.newest_first() if not isinstance(record, Damaged))
+        later = list(takewhile(lambda record: record.id != self.header["undoes"], records))
+        steps = (step for record in reversed(later) for step in record.steps)
+        states = (state for step in steps for state in (step.before, step.after) if state and state.versions)
+        return [{*(state.versions or ()), *filter(None, [state.sha256])} for state in states]
 
     def _newest(self) -> review.Change:
         numbers = {one.partition("-")[0] for one in self._own}
@@ -88,22 +115,26 @@ class Undo:
             return self._fs.child_paths(step.path) <= {one.path for one in chosen.values() if one.before is None}
         return step.op == "remove" and not exists
 
-    def _check(self, change_id: str) -> None:
-        """Refuse before anything is touched. Each plan checks again, but only once the later ones are reversed."""
-        first: dict[tuple[str, bool], State | None] = {}
-        last: dict[tuple[str, bool], State | None] = {}
-        for step in self.steps:
+    def _check_rules(self, steps: list[Step], change_id: str) -> None:
+        for step in steps:
             for path in step.paths:
                 if self._fs.rules.is_denied(path, step.on_folder):
                     raise Denied(f"Change {change_id} touched a path that is now denied. Pass the others as 'paths'.")
                 self._fs.rules.check(path, step.on_folder, change=True)
+
+    def _check_unchanged(self, steps: list[Step], likeness: Likeness) -> None:
+        """Refuse before anything is touched. Each plan checks again, but only once the later ones are reversed."""
+        first: dict[tuple[str, bool], State | None] = {}
+        last: dict[tuple[str, bool], State | None] = {}
+        for step in steps:
+            for path in step.paths:
                 first.setdefault((path, step.on_folder), step.before if path == step.path else step.after)
                 last[path, step.on_folder] = step.after if path == step.path else None
         filled = {path for (path, _), state in last.items() if state}
 
         def check(key: tuple[str, bool]) -> None:
             path, state = key[0], last[key]
-            if (state or path not in filled) and not self._inverse.holds(self._fs.probe(*key), state):
+            if (state or path not in filled) and not likeness.holds(likeness.probe(*key), state):
                 raise has_changed(path)
             if state and key[1] and not first[key] and not self._fs.child_paths(path) <= filled:
                 raise has_new_entries(path)

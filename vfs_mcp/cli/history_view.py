@@ -19,16 +19,16 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def report(root: Root, change_id: str | None, only: list[str], limit: int) -> str:
     fs, history = root.fs, root.changes.history
     assert history
+    wanted = [fs.locate(path, follow=False).path for path in only] or [""]
     if change_id:
         change = review.find(fs, history, change_id)
-        diff = harmless(review.diff(fs, history, change).replace("\r\n", "\n"))
+        diff = harmless(review.diff(fs, history, change.steps_on(wanted)).replace("\r\n", "\n"))
         return _table([_row(change)]) + "\n\n" + (_coloured(diff) if _wants_colour() else diff)
     if limit < 1:
         raise InvalidArgument("--limit must be 1 or more.")
-    wanted = [fs.locate(path, follow=False).path for path in only] or [""]
-    found = (one for one in review.changes(fs, history) if isinstance(one, Damaged) or any(map(one.touches, wanted)))
+    found = (one for one in review.changes(fs, history) if isinstance(one, Damaged) or one.steps_on(wanted))
     rows = [_row(change) for change in islice(found, limit)]
-    return _table(rows) if rows else "No changes are recorded for this root."
+    return _table(rows) if rows else f"No changes are recorded for {'these paths' if only else 'this root'}."
 
 
 def harmless(text: str) -> str:

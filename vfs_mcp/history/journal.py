@@ -60,9 +60,9 @@ class Journal:
         total = sum(self._reserved) + size
         if total > self._history.capacity:
             raise TooLarge(
-                f"Undoing this would need {limits.in_words(total)}, and the history holds "
-                f"{limits.in_words(self._history.capacity)}, so it was not done. delete_items with permanent: true "
-                "removes files for good; or the user can raise --history-size."
+                f"This was not done: to undo it later would take {limits.in_words(total)}, and the history holds "
+                f"{limits.in_words(self._history.capacity)}. delete_items with permanent: true removes files for good; "
+                "or the user can raise --history-size."
             )
 
     def keep(self, chunks: Iterable[bytes]) -> str:
@@ -75,23 +75,17 @@ class Journal:
                 yield chunk
 
         with history_faults():
-            try:
-                self._shelf.write(name, hashed())
-            except BaseException:
-                with suppress(OSError):
-                    self._shelf.remove(name)
-                raise
+            self._write_whole(name, hashed())
         self._staged.append((name, digest.hexdigest()))
         return digest.hexdigest()
 
     def keep_for_diff(self, sha256: str, data: bytes) -> None:
         """New bytes are only ever shown, so they are not synced and a failure does not matter."""
+        name = f"blobs/{sha256}"
         with suppress(OSError):
-            if len(data) <= min(limits.WHOLE_READ_BYTES, self._history.capacity) and not self._history.has_bytes(
-                sha256
-            ):
+            if len(data) <= min(limits.WHOLE_READ_BYTES, self._history.capacity) and self._shelf.size(name) is None:
+                self._write_whole(name, [data])
                 self._added += len(data)
-                self._shelf.write(f"blobs/{sha256}", [data])
 
     def add(self, steps: list[Step]) -> None:
         """Make a plan and its staged bytes durable."""
@@ -118,10 +112,15 @@ class Journal:
 
     def drop_last(self) -> None:
         """Forget a plan that was rolled back: to roll it back twice could undo an earlier one's work."""
-        self.record.plans.pop()
-        self.record.lengths.pop()
-        del self._reserved[len(self.record.plans) :]
-        self._end_with({"settled": self.record.settled} if self.record.settled else None)
+        record = self.record
+        record.plans.pop()
+        del self._reserved[len(record.plans) :]
+        if record.settled:  # to cut the plan off would lose the line that says so
+            self._append({"dropped": True})
+            del record.lengths[-2]
+        else:
+            record.lengths.pop()
+            self._append(None)
 
     def drop_staged(self) -> None:
         while self._staged:
@@ -130,12 +129,12 @@ class Journal:
 
     def leave_pending(self, settled: int) -> None:
         """The store is down. Recovery will roll back all but the first `settled` plans."""
-        self._end_with({"settled": settled})
+        self._append({"settled": settled})
 
     def close(self) -> None:
         record = self.record
         if record.plans and not record.done:
-            self._end_with({"done": self._versions})
+            self._append({"done": self._versions} | ({"torn": True} if record.torn else {}))
         # From here the change stands. Recovery finishes whatever of the rest fails.
         with suppress(OSError):
             if record.plans:
@@ -159,7 +158,18 @@ class Journal:
         if any_staged:
             self._shelf.sync("blobs")
 
-    def _end_with(self, value: dict[str, Any] | None) -> None:
+    def _write_whole(self, name: str, chunks: Iterable[bytes]) -> None:
+        try:
+            self._shelf.write(name, chunks)
+        except BaseException:
+            with suppress(OSError):
+                self._shelf.remove(name)
+            raise
+
+    def _append(self, value: dict[str, Any] | None) -> None:
+        """It also cuts off whatever lies past the record's known end."""
+        text = records.line(value) if value else b""
         with history_faults():
-            self._shelf.write(self._name, [records.line(value)] if value else [], self.record.lengths[-1])
+            self._shelf.write(self._name, [text], self.record.lengths[-1])
             self._shelf.sync(self._name)
+        self.record.lengths[-1] += len(text)

@@ -25,13 +25,17 @@ class State(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One path going from one state to another; None is absence. A move also empties its `source`."""
+    """One path going from one state to another; None is absence. A move also empties its `source`.
+
+    `origin` is the file that a copy read, or the folder whose rename made this one.
+    """
 
     op: Op
     path: str
     before: State | None = None
     after: State | None = None
     source: str | None = None
+    origin: str | None = None
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -61,7 +65,8 @@ class Record:
     plans: list[list[Step]] = field(default_factory=list)
     settled: int = 0  # plans that recovery must leave in place
     done: bool = False
-    lengths: list[int] = field(default_factory=list)  # of the file, after the header and after each plan
+    torn: bool = False  # a rollback failed, so only some steps of a plan stand
+    lengths: list[int] = field(default_factory=list)  # of the file, up to each plan and up to its end
 
     @property
     def steps(self) -> list[Step]:
@@ -90,8 +95,8 @@ def parse(data: bytes, number: int) -> Record:
     """A last line with no end is left out: a kill cut it short before anything relied on it."""
     try:
         first, *rest = data.split(b"\n")[:-1]
-        check_version(json.loads(first.partition(b"\t")[0])["version"])
         header = checked(first)
+        check_version(header["version"])
         record = Record(**{name: header[name] for name in _HEADER if name in header})
         length = len(first) + 1
         record.lengths.append(length)
@@ -100,10 +105,14 @@ def parse(data: bytes, number: int) -> Record:
             if "plan" in value:
                 record.plans.append([_step(step) for step in value["plan"]])
                 record.lengths.append(length)
+            elif "dropped" in value:
+                del record.plans[-1], record.lengths[-1]
+            record.lengths[-1] = length
             record.settled = value.get("settled", record.settled)
             if "done" in value:
-                record.done = True
+                record.done, record.torn = True, value.get("torn", False)
                 add_versions(record, value["done"])
+                break
     except (ValueError, LookupError, TypeError, AttributeError):
         raise damaged(number) from None
     return record
@@ -149,8 +158,12 @@ def checked(text: bytes) -> dict[str, Any]:
 
 
 def _step(fields: dict[str, Any]) -> Step:
-    before, after = (State(**fields[side]) if side in fields else None for side in ("before", "after"))
-    step = Step(fields["op"], fields["path"], before, after, fields.get("source"))
-    if any(name in ("", ".", "..") for path in step.paths if path or step.op != "set" for name in path.split("/")):
+    before, after = (_state(fields[side]) if side in fields else None for side in ("before", "after"))
+    step = Step(fields["op"], fields["path"], before, after, fields.get("source"), fields.get("origin"))
+    if any(name in ("", ".", "..") for path in (*step.paths, step.origin or step.path) for name in path.split("/")):
         raise ValueError
     return step
+
+
+def _state(fields: dict[str, Any]) -> State:
+    return State(**{name: fields[name] for name in State._fields if name in fields})

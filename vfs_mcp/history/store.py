@@ -44,10 +44,6 @@ class History:
                 except FileNotFoundError:  # trimmed meanwhile
                     continue
 
-    def has_bytes(self, sha256: str) -> bool:
-        with history_faults():
-            return self.shelf.size(f"blobs/{sha256}") is not None
-
     def stored_bytes(self, sha256: str) -> Iterator[bytes]:
         """It raises at the end if they are not what was stored, which stops a write from landing."""
         digest = hashlib.sha256()
@@ -56,7 +52,7 @@ class History:
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != sha256:
-            raise Damaged("The history's copy of a file is damaged or missing. Undo the other files with 'paths'.")
+            raise Damaged("The history's copy of a file is damaged or missing.")
 
     def check_format(self) -> bool:
         """Whether the folder is marked as a history. It raises if that is one of a later format."""
@@ -82,7 +78,10 @@ class History:
         if head.size > self.capacity or head.next - head.first > limits.HISTORY_CHANGES:
             self.trim()
         else:
-            self.shelf.write("head", [records.line(head._asdict())])
+            self.write_head(head)
+
+    def write_head(self, head: Head) -> None:
+        self.shelf.write("head", [records.line(head._asdict())])
 
     def trim(self) -> Head:
         """Drop the oldest changes and the bytes that nothing needs. It frees a tenth more, so that it runs rarely."""
@@ -112,7 +111,7 @@ class History:
         for name in blobs.keys() - kept:
             self.shelf.remove(f"blobs/{name}")
         head = Head(first, span.next, size)
-        self.shelf.write("head", [records.line(head._asdict())])
+        self.write_head(head)
         return head
 
     def read(self, name: str) -> bytes:
@@ -129,7 +128,8 @@ class History:
             head = Head(**records.checked(self.read("head").removesuffix(b"\n")))
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return None
-        return head if self.shelf.size(record_name(head.next)) is None else None
+        ends_there = head.first == head.next or self.shelf.size(record_name(head.next - 1)) is not None
+        return head if ends_there and self.shelf.size(record_name(head.next)) is None else None
 
     def _span(self) -> Head:
         numbers = [int(name) for name in self.shelf.names("changes") if name.isdecimal()]

@@ -28,20 +28,20 @@ class ListChanges(Arguments):
 def list_changes(call: Call, arguments: ListChanges) -> Reply:
     fs, history = call.root.fs, call.root.changes.history
     assert history
-    if arguments.id:
-        change = review.find(fs, history, arguments.id)
-        item = _item(change, limits.BATCH_ITEMS, call.budget // 3)
-        return fitted([item | {"diff": review.diff(fs, history, change, call.budget)}], call.budget, {})
     wanted = {fs.locate(arguments.path, follow=False).path} if arguments.path else {""}
     if arguments.path:
         with suppress(OutsideRoot, NotFound):
             wanted.add(fs.locate(arguments.path).path)
+    if arguments.id:
+        change = review.find(fs, history, arguments.id)
+        diff = review.diff(fs, history, change.steps_on(wanted), call.budget)
+        return fitted([_item(change, limits.BATCH_ITEMS, call.budget // 3) | {"diff": diff}], call.budget, {})
     items: list[Item] = []
     damaged: list[Damaged] = []
     for found in call.pulse.watching(review.changes(fs, history)):
         if isinstance(found, Damaged):
             damaged.append(found)
-        elif any(map(found.touches, wanted)):
+        elif found.steps_on(wanted):
             items.append(_item(found, _PATHS_NAMED, call.budget // 3))
             if len(items) == arguments.limit:
                 break
@@ -59,6 +59,7 @@ def _item(change: review.Change, most: int, room: int) -> Item:
         "total_paths": len(named) < len(paths) and len(paths),
         "undoes": record.undoes,
         "permanent": record.permanent,
+        "partly_undone": bool(change.undone_steps) and not change.undone,
     }
     return item | {key: value for key, value in more.items() if value}
 

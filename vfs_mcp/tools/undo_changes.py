@@ -37,7 +37,7 @@ def undo_changes(call: Call, arguments: UndoChanges) -> Reply:
     undo = Undo(fs, history, arguments.id or None, only, call.own_changes)
     call.commit(undo.planners(), together=True, header=undo.header)
     frame = {"id": undo.header["undoes"], "success": True}
-    return fitted(paths_of(undo.steps), call.budget, change_note(call), frame, key="paths")
+    return fitted(paths_of(call.steps), call.budget, change_note(call), frame, key="paths")
 
 
 BEHAVIOR = Behavior.model_construct(operations=("create", "update", "delete"), destructive=True)

@@ -1,0 +1,79 @@
+"""Whether a path still holds what a record says."""
+
+from collections.abc import Callable, Hashable
+
+from ..fs import paths
+from ..fs.entry import Entry
+from ..fs.rooted import RootedFileSystem
+from ..history.records import State, Step
+from .plan import digest_of
+
+Aliases = Callable[[State], set[str]]  # every version and hash under which a file's bytes have been recorded
+
+
+class Likeness:
+    """Without `aliases`, versions are not compared: a pending record does not yet know those that its copies got."""
+
+    def __init__(self, fs: RootedFileSystem, steps: list[Step], aliases: Aliases | None = None) -> None:
+        self._fs, self._aliases = fs, aliases
+        self._respelled = {path for step in steps for path in _respelled(step)}
+        self._digests: dict[str, tuple[Hashable, str]] = {}
+        self._reversed: set[str] = set()
+
+    def probe(self, path: str, folder: bool = False) -> Entry | None:
+        """A store that ignores case finds a file under both names of a rename that changed only that."""
+        entry = self._fs.probe(path, folder)
+        if entry and self._respelled:
+            for name in self._respelled.intersection((path, *paths.ancestors(path))):
+                if name not in self._fs.child_paths(paths.parent_of(name)):
+                    return None
+        return entry
+
+    def holds(self, entry: Entry | None, state: State | None) -> bool:
+        if entry is None or state is None:
+            return entry is None and state is None
+        if entry.kind != state.kind:
+            return False
+        if state.target is not None:
+            return self._fs.link_target(entry) == state.target
+        if state.size is not None and entry.size != state.size:
+            return False
+        if state.sha256:
+            return self._digest(entry) == state.sha256
+        if not (self._aliases and state.versions) or entry.version in state.versions or entry.path in self._reversed:
+            return True
+        names = self._aliases(state)
+        return entry.version in names or (names != set(state.versions) and self._digest(entry) in names)
+
+    def is_certain(self, entry: Entry, state: State | None) -> bool:
+        """Whether `holds` had more than a size to go by."""
+        return state is not None and bool(state.sha256 or entry.version in (state.versions or ()))
+
+    def are_twins(self, one: Entry, other: Entry | None) -> bool:
+        if other is None or (one.kind, one.size) != (other.kind, other.size):
+            return False
+        if one.kind != "file":
+            return one.kind == "link" and self._fs.link_target(one) == self._fs.link_target(other)
+        same_version = self._fs.capabilities.content_versions and one.version == other.version
+        return same_version or self._digest(one) == self._digest(other)
+
+    def note_reversed(self, steps: list[Step]) -> None:
+        """Their files have versions that no record knows; on a disk, quick writes can even repeat an earlier one."""
+        for path in (path for step in steps for path in step.paths):
+            self._reversed.add(path)
+            self._digests.pop(path, None)
+
+    def _digest(self, entry: Entry) -> str:
+        known = self._digests.get(entry.path)
+        if known is None or entry.version is None or known[0] != entry.version:
+            known = self._digests[entry.path] = entry.version, digest_of(self._fs.chunks(entry)).hexdigest()
+        return known[1]
+
+
+def _respelled(step: Step) -> list[str]:
+    """Both spellings of each name whose case a move changed."""
+    old = step.source or (step.origin if step.op == "mkdir" else None)
+    if old is None or not paths.differ_only_in_spelling(old, step.path):
+        return []
+    pairs = zip((old, *paths.ancestors(old)), (step.path, *paths.ancestors(step.path)), strict=True)
+    return [path for pair in pairs if paths.name_of(pair[0]) != paths.name_of(pair[1]) for path in pair]
