@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from vfs_mcp import limits
 from vfs_mcp.errors import NotFound, OutsideRoot
 from vfs_mcp.fs.paths import show
 
 from .descent import Descent, is_link
+
+_ALWAYS_FITS = 143  # bytes in a name on eCryptfs; most filesystems take 255
 
 
 def resolve(descent: Descent, path: str, follow: bool, homes: Sequence[str]) -> str:
@@ -39,6 +42,7 @@ def resolve(descent: Descent, path: str, follow: bool, homes: Sequence[str]) -> 
         except (FileNotFoundError, NotADirectoryError):
             if ".." in todo:
                 raise NotFound(f"'{show(path)}' is a link through a missing folder. Fix or delete it.") from None
+            _check_lengths(descent, todo)
             at += reversed(todo)
             break
         if (hops := hops + 1) > limits.LINK_HOPS:
@@ -52,6 +56,15 @@ def resolve(descent: Descent, path: str, follow: bool, homes: Sequence[str]) -> 
     if len(at) < len(home):
         raise _leads_out(path)
     return "/".join(at[len(home) :])
+
+
+def _check_lengths(descent: Descent, names: list[str]) -> None:
+    """Let the filesystem refuse a name that is too long now, before the folders above it are made."""
+    for name in names:
+        if len(os.fsencode(name)) > _ALWAYS_FITS:
+            with suppress(FileNotFoundError):
+                folder, last = descent.at(name)
+                os.stat(last, dir_fd=folder, follow_symlinks=False)
 
 
 def _names(host_path: str) -> list[str]:

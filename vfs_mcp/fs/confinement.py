@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from .. import limits
 from ..errors import NotFound, Unavailable, Unsupported, VfsError
 from . import paths
 from .backend import Backend, Capabilities, Scan
-from .entry import Entry
+from .entry import Entry, order
 from .faults import not_a_file, not_found, suggestion, translate
 from .rules import PathRules
 
@@ -173,7 +173,7 @@ class Confinement:
         with suppress(Unavailable):
             missing = path
             for folder in (*paths.ancestors(path), "")[:4]:
-                if names := self._names_in(folder, _NAMES_COMPARED):
+                if names := self._names_in(folder, most=_NAMES_COMPARED):
                     wanted = paths.name_of(missing)
                     if wanted in names and self._dangles(missing):
                         return NotFound(f"'{paths.show(missing)}' is a link to something that is missing. Delete it.")
@@ -206,13 +206,15 @@ class Confinement:
         except OSError:
             return False
 
-    def _names_in(self, folder: str, most: int | None = None) -> list[str]:
-        """The names that a listing shows; none if it is not a folder that may be listed."""
+    def _names_in(self, folder: str, start: str = "", most: int | None = None) -> list[str]:
+        """The names that a listing shows and that begin with `start`; none if the folder may not be listed."""
         try:
             path = self.backend.resolve(folder, True)
             self._check_folder(Place(path, folder))
+            first = paths.join(path, start).encode("utf-8", "surrogateescape") if start else b""
             with self.scan(deep=False) as scan:
-                found = [entry for entry in islice(scan.children(path), most) if entry.kind != "unnamable"]
+                near = takewhile(lambda entry: order(entry)[: len(first)] <= first, scan.children(path, first))
+                found = [entry for entry in islice(near, most) if entry.kind != "unnamable"]
         except Unavailable:
             raise
         except OSError:

@@ -15,9 +15,11 @@ TEMP_SUFFIX = ".vfs-tmp"
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]*://")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
+Lister = Callable[[str, str], Iterable[str]]  # a folder's names that begin with some text
 
-def parse(given: str, spellings: Iterable[str] = (), names_in: Callable[[str], Iterable[str]] = lambda _: ()) -> str:
-    """Fold what a caller wrote. `names_in` lists a folder, to tell a name with a backslash from a Windows path."""
+
+def parse(given: str, spellings: Iterable[str] = (), names_in: Lister = lambda folder, start: ()) -> str:
+    """Fold what a caller wrote. `names_in` tells a name with a backslash from a Windows path."""
     if "\0" in given:
         raise InvalidArgument("A path cannot hold a NUL character. Remove it.")
     try:
@@ -28,11 +30,11 @@ def parse(given: str, spellings: Iterable[str] = (), names_in: Callable[[str], I
         raise TooLarge(f"This path is {size:,} bytes; the limit is {limits.PATH_BYTES:,}. Use a shorter one.")
     relative, first = given, given.partition("/")[0]
     # A name such as "c:" or "\x" may be listed in the root.
-    if is_absolute(given) and not (first and "://" not in given and _listed(first, names_in(""))):
+    if is_absolute(given) and not (first and "://" not in given and _listed(first, "", names_in)):
         relative = _beneath(given, spellings)
     parts: list[str] = []
     for piece in relative.split("/"):
-        if "\\" in piece and (name := _listed(piece, names_in("/".join(parts)))):
+        if "\\" in piece and (name := _listed(piece, "/".join(parts), names_in)):
             parts.append(name)
             continue
         for name in piece.split("\\"):
@@ -124,7 +126,8 @@ def is_temp(name: str, tag: str) -> bool:
     return name.startswith(f".{tag}.") and name.endswith(TEMP_SUFFIX)
 
 
-def _listed(piece: str, names: Iterable[str]) -> str | None:
+def _listed(piece: str, folder: str, names_in: Lister) -> str | None:
+    names = names_in(folder, piece.partition("\\")[0])
     return next((name for name in names if piece in (name, show(name))), None)
 
 

@@ -81,6 +81,12 @@ class RootedFileSystem(Confinement, DirFileSystem):
             raise Unsupported("This store keeps no time for that path.")
         return datetime.fromtimestamp(info["mtime"], UTC)
 
+    def du(self, path: str, total: bool = True, *args: Any, **kwargs: Any) -> int | dict[str, int]:
+        """fsspec's own follows each link that it finds, and so fails on one that leads out."""
+        find: Callable[..., dict[str, dict[str, Any]]] = self.find
+        sizes: dict[str, int] = {name: info["size"] for name, info in find(path, *args, detail=True, **kwargs).items()}
+        return sum(sizes.values()) if total else sizes
+
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
         place = self.locate(os.fspath(path))
         with self._faults(place.spelled):
@@ -217,7 +223,7 @@ def _refusal(name: str) -> Callable[..., NoReturn]:
 
 # fsspec's plain versions of these only call the methods above; DirFileSystem's go straight to the backend.
 _DERIVED = frozenset({
-    "cat_ranges", "checksum", "delete", "disk_usage", "du", "find", "get_mapper", "glob", "head", "invalidate_cache",
+    "cat_ranges", "checksum", "delete", "disk_usage", "find", "get_mapper", "glob", "head", "invalidate_cache",
     "lexists", "listdir", "makedir", "mkdirs", "open", "pipe", "read_block", "read_bytes", "read_text", "size", "sizes",
     "stat", "tail", "touch", "tree", "ukey", "unstrip_protocol", "walk", "write_bytes", "write_text",
 })  # fmt: skip

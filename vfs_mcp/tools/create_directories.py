@@ -5,7 +5,7 @@ from ..errors import AlreadyExists
 from ..fs.paths import show
 from ..metadata import Behavior
 from .kit.arguments import Arguments, Batch
-from .kit.batch import change_paths
+from .kit.batch import change_each
 from .kit.reply import Item, Reply
 from .kit.tool import Call, tool
 
@@ -32,7 +32,10 @@ def _plan(given: str, plan: Plan) -> Item:
 
 
 def create_directories(call: Call, arguments: CreateDirectories) -> Reply:
-    return change_paths(call, arguments.paths, _plan)
+    def names(given: str) -> Item:
+        return dict.fromkeys(("path", "resolvedPath"), call.root.fs.label(given))  # a failure has both keys too
+
+    return change_each(call, arguments.paths, names, _plan)
 
 
 BEHAVIOR = Behavior.model_construct(operations=("create",), idempotent=True)
