@@ -16,6 +16,7 @@ from .client import Client
 from .faults import Refused
 from .listing import BulkScan, KeyScan, entry_in, items_of
 from .objects import Objects
+from .outage import as_one_batch
 from .removing import remove_keys
 from .writing import Writer
 
@@ -82,8 +83,10 @@ class S3Backend(Backend):
     def write(
         self, path: str, chunks: Iterable[bytes], *, replaces: Entry | None, attributes: Mapping[str, Any], tag: str
     ) -> None:
+        if replaces and not replaces.native:  # from a listing; one HEAD serves both the attributes and the writer
+            replaces = replaces._replace(native=(self._objects.head(path) or replaces).native)
         if not attributes:
-            new = {"ContentType": type_by_name(path) or "application/octet-stream"}
+            new = {"ContentType": type_by_name(path) or "application/octet-stream"} | self._client.extra
             attributes = self.attributes(replaces) if replaces else new
         self._writer.write(path, chunks, replaces, attributes)
 
@@ -118,7 +121,7 @@ class S3Backend(Backend):
         remove_keys(self._objects, [self._objects.folder_key(path) for path in marked])
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        return side_by_side(self._pool, limits.STORE_CONNECTIONS // 2, function, items)
+        return side_by_side(self._pool, limits.STORE_CONNECTIONS // 2, as_one_batch(function), items)
 
     def scan(self, deep: bool) -> Scan:
         return BulkScan(self, self._objects) if self._real_folders else KeyScan(self, self._objects, deep)

@@ -6,15 +6,15 @@ from botocore import exceptions
 
 from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
 
-_BAD_CREDENTIALS = frozenset({
+BAD_CREDENTIALS = frozenset({
     "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired",
-    "AuthorizationHeaderMalformed", "InvalidClientTokenId",
+    "InvalidClientTokenId", "ExpiredToken", "ExpiredTokenException",
 })  # fmt: skip
-EXPIRED = frozenset({"ExpiredToken", "ExpiredTokenException"})
 _PASSING = frozenset({
     "SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestTimeout", "InternalError",
     "BadDigest", "IncompleteBody", "XAmzContentSHA256Mismatch", "OperationAborted", "ServiceUnavailable",
 })  # fmt: skip
+_WRONG_REGION = frozenset({"AuthorizationHeaderMalformed", "PermanentRedirect", "InvalidRegion"})
 _LOST_RACE = frozenset({"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"})
 _CREDENTIAL_ERRORS = (
     exceptions.NoCredentialsError,
@@ -38,7 +38,9 @@ class Refused(Exception):
     def as_os_error(self, bucket: str) -> OSError:
         if self.code == "NoSuchBucket":
             return Unavailable(f"The bucket '{bucket}' does not exist. Check its name and the endpoint, or create it.")
-        if self.code in _BAD_CREDENTIALS | EXPIRED:
+        if self.code in _WRONG_REGION:
+            return Unavailable(f"The store rejected the region ({self.code}). Set AWS_REGION to the bucket's.")
+        if self.code in BAD_CREDENTIALS:
             return Unavailable(f"The store rejected the credentials ({self.code}). Check the key, secret and token.")
         if self.code == "RequestTimeTooSkewed":
             return Unavailable("The store says that this machine's clock is wrong. Set it.")
@@ -50,9 +52,19 @@ class Refused(Exception):
             return OSError(errno.ENOSPC, self.code)
         if self.status == 403:
             return PermissionError(self.code)
-        if self.status == 404 and self.code in ("NoSuchKey", "404", "NotFound"):
+        if self.code == "NoSuchKey":  # a bare 404 may come from a gateway whose store is gone
             return FileNotFoundError(self.code)
         return Unavailable(f"The store refused the request ({self.status} {self.code}). If it lasts, tell the user.")
+
+
+class Unanswered(Unavailable):
+    """The retries are spent. `unsure` is set if one of the attempts may have taken effect."""
+
+    unsure = False
+
+
+class GarbledAnswer(Exception):
+    """A 200 that is not S3's answer to the request."""
 
 
 def is_passing(status: int, code: str) -> bool:

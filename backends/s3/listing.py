@@ -84,7 +84,7 @@ class KeyScan(BulkScan):
         if not low.startswith(prefix):
             return ()
         if self._top is None or not prefix.startswith(self._top) or (self._how and prefix != self._top):
-            self._top = prefix
+            self._top, self._token = prefix, None
             self._load(low)
         return self._children(folder, prefix, low)
 

@@ -1,5 +1,6 @@
 """Keys, and reading single objects."""
 
+import base64
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ class Objects:
 
     def head(self, path: str) -> Entry | None:
         try:
-            response = self.client.call("head_object", Key=self.key(path))
+            response = self._head(self.key(path))
         except Refused as refusal:
             self._absent(path, refusal)
             return None
@@ -61,9 +62,9 @@ class Objects:
     def get(self, path: str, start: int, end: int | None) -> tuple[bytes, Entry] | None:
         if end is not None and end <= start:
             return (b"", entry) if (entry := self.head(path)) else None
-        span = f"bytes={start}-{'' if end is None else end - 1}"
+        span = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         try:
-            response = self.client.call("get_object", Key=self.key(path), Range=span)
+            response = self.client.call("get_object", Key=self.key(path), **span)
         except Refused as refusal:
             if refusal.status != 416:
                 self._absent(path, refusal)
@@ -107,21 +108,44 @@ class Objects:
             tags = []
         return {"Tagging": urlencode([(tag["Key"], tag["Value"]) for tag in tags], quote_via=quote)} if tags else {}
 
+    def _head(self, key: str) -> Response:
+        try:
+            return self.client.call("head_object", Key=key)
+        except Refused as refusal:
+            if refusal.status not in (400, 403):
+                raise
+        # A HEAD's refusal has no body, and so no reason. A GET's has, and renews credentials that have expired.
+        try:
+            self.client.call("get_object", Key=key, Range="bytes=0-0")
+        except Refused as refusal:
+            if refusal.status != 416:
+                raise
+        return self.client.call("head_object", Key=key)
+
     def _absent(self, path: str, refusal: Refused) -> None:
         """Return if the refusal means a missing key. Under a policy for one prefix, AWS says that with 403."""
+        if refusal.code in ("404", "NotFound"):
+            return
         error = refusal.as_os_error(self.client.bucket)
         if isinstance(error, PermissionError):
             first = self.list(Prefix=self.key(path), MaxKeys=1).get("Contents", [])
             if not first or first[0]["Key"] != self.key(path):
                 return
-        if refusal.status == 400 and max(map(len, path.encode().split(b"/"))) > 255:  # MinIO's limit; HEAD has no code
-            raise OSError(errno.ENAMETOOLONG, path)
         if not isinstance(error, FileNotFoundError):
             raise error from None
 
 
+def _in_ascii(value: str) -> str:
+    """botocore sends no other metadata. This is how AWS spells the rest (RFC 2047); MinIO gives it raw."""
+    if value.isascii():
+        return value
+    return f"=?UTF-8?B?{base64.b64encode(value.encode('utf-8', 'surrogateescape')).decode()}?="
+
+
 def _entry(path: str, response: Response, size: int) -> Entry:
     headers = {name: response[name] for name in HEADERS if response.get(name)}
+    if "Metadata" in headers:
+        headers["Metadata"] = {name: _in_ascii(value) for name, value in headers["Metadata"].items()}
     if headers.get("StorageClass") == "STANDARD":
         del headers["StorageClass"]
     if "Expires" in response:

@@ -1,5 +1,6 @@
 """Conditional writes and copies that survive a lost answer."""
 
+import hashlib
 import logging
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,11 +12,12 @@ from vfs_mcp import limits
 from vfs_mcp.errors import Unavailable
 from vfs_mcp.fs.backend import changed_meanwhile
 from vfs_mcp.fs.entry import Entry
-from vfs_mcp.fs.paths import TEMP_SUFFIX, show
+from vfs_mcp.fs.paths import show, temp_name
 
-from .client import Response, md5_of
-from .faults import Refused
+from .client import Response
+from .faults import Refused, Unanswered
 from .objects import Objects
+from .session import md5_of
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +28,22 @@ TRAIL = "vfs-mcp-writes"
 _TRAIL_WRITES = 64
 _METADATA_BYTES = 2_000  # S3 allows 2 KB of user metadata
 _NO_SUCH_ETAG = '"' + "0" * 32 + '"'
-_NOT_COPIED = ("StorageClass", "WebsiteRedirectLocation", "ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled")
+_ENCRYPTION = ("ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled")
+_NOT_COPIED = ("StorageClass", "WebsiteRedirectLocation", *_ENCRYPTION)
 
 
 class Writer:
     def __init__(self, objects: Objects) -> None:
         self._objects, self._client = objects, objects.client
         self._trusted: bool | None = None  # whether the store honours conditions; None until an overwrite shows it
+        self._unconditional: set[str] = set()  # operations on which the store refuses a condition outright
 
     def write(self, path: str, chunks: Iterable[bytes], replaces: Entry | None, headers: Mapping[str, Any]) -> None:
         key, write_id = self._objects.key(path), secrets.token_urlsafe(6)
-        earlier = _trail(self._objects.headers(replaces)) if replaces else []
-        headers = {**headers, "Metadata": _with_trail(headers.get("Metadata", {}), [write_id, *earlier])}
+        earlier = (_trail(self._objects.headers(replaces)) if replaces else []) or [_origin(replaces)]
+        headers = self._encrypted(headers) | {
+            "Metadata": _with_trail(headers.get("Metadata", {}), [write_id, *earlier])
+        }
         parts = _parts(chunks)
         first, second = next(parts), next(parts, None)
         try:
@@ -47,20 +53,26 @@ class Writer:
                 bodies = ({"Body": part, "ContentMD5": md5_of(part)} for part in chain([first, second], parts))
                 self._in_parts(path, replaces, headers, "upload_part", bodies)
         except Refused as refusal:
-            if not (refusal.is_lost_race or refusal.code == "NoSuchUpload"):
+            if refusal.unsure:
+                self._settle(path, replaces, write_id, earlier[0])
+            elif refusal.is_lost_race or refusal.code == "NoSuchUpload":
+                # A gateway may have sent the request twice.
+                if write_id not in self._trail_of(self._objects.head(path)):
+                    raise changed_meanwhile(path) from None
+            else:
                 raise refusal.as_os_error(self._client.bucket) from None
-            self._settle(path, write_id, earlier, refusal.unsure)
-        except Unavailable:
-            if write_id not in self._trail_now(path):
+        except Unanswered as outage:
+            if not outage.unsure:
                 raise
+            self._settle(path, replaces, write_id, earlier[0])
 
     def copy(self, source: Entry, path: str, replaces: Entry | None) -> str:
         """On the server. Most stores ignore a condition on the destination, so that is checked just before."""
-        headers, size = self._objects.headers(source), source.size or 0
+        headers, size = self._encrypted(self._objects.headers(source)), source.size or 0
         origin = {
             "CopySource": {"Bucket": self._client.bucket, "Key": self._objects.key(source.path)},
             "CopySourceIfMatch": source.version,
-        }
+        } | {f"CopySource{name}": value for name, value in self._client.extra.items() if "SSECustomer" in name}
         try:
             if size <= COPY_PART_BYTES:
                 self.expect(path, replaces)
@@ -72,9 +84,14 @@ class Writer:
             headers |= self._objects.tagging(source)
             return str(self._in_parts(path, replaces, headers, "upload_part_copy", parts)["ETag"])
         except Refused as refusal:
-            if refusal.is_lost_race:
-                raise (_unknown(path) if refusal.unsure else changed_meanwhile(source.path)) from None
-            raise refusal.as_os_error(self._client.bucket) from None
+            if not refusal.is_lost_race:
+                raise refusal.as_os_error(self._client.bucket) from None
+            now = self._objects.version(path)
+            if refusal.unsure and now == source.version:  # our own earlier attempt made it
+                return str(now)
+            if now == (replaces and replaces.version):
+                raise changed_meanwhile(source.path) from None
+            raise (_unknown(path) if refusal.unsure else changed_meanwhile(path)) from None
 
     def expect(self, path: str, entry: Entry | None) -> None:
         if self._objects.version(path) != (entry and entry.version):
@@ -83,16 +100,19 @@ class Writer:
     def conditionally(self, operation: str, replaces: Entry | None, **parameters: Any) -> Response:
         """The caller has checked the version, unless the store is trusted. Some stores refuse conditions outright."""
         condition = {"IfMatch": replaces.version} if replaces else {"IfNoneMatch": "*"}
-        try:
-            return self._client.call(operation, **parameters, **condition)
-        except Refused as refusal:
-            if refusal.status != 501:
-                raise
-        return self._client.call(operation, **parameters)
+        if operation not in self._unconditional:
+            try:
+                return self._client.call(operation, **parameters, **condition)
+            except Refused as refusal:
+                if refusal.status != 501:
+                    raise
+        response = self._client.call(operation, **parameters)
+        self._unconditional.add(operation)  # only now is it known that the 501 was for the condition
+        return response
 
     def probe(self) -> bool:
         """Try both conditions on a key of our own, and remove it."""
-        key = self._objects.key(f".check{TEMP_SUFFIX}")
+        key = self._objects.key(temp_name("check"))
         with self._objects.faults():
             self._client.call("put_object", Key=key, Body=b"")
             try:
@@ -109,20 +129,22 @@ class Writer:
             self.expect(path, replaces)
         if replaces and self._trusted is None:
             # The first overwrite is the test, so no key is made for it: a store that takes this one ignores conditions.
-            self._trusted = self._is_refused(request | {"IfMatch": _NO_SUCH_ETAG})
-            if not self._trusted:
+            refused = self._is_refused(request | {"IfMatch": _NO_SUCH_ETAG})
+            self._trusted = bool(refused)
+            if not refused:
                 log.warning("This store ignores conditional writes, so two machines may lose each other's updates.")
-                self._client.call("put_object", **request)
+            if refused is False:
                 return
         self.conditionally("put_object", replaces, **request)
 
-    def _is_refused(self, request: dict[str, Any]) -> bool:
+    def _is_refused(self, request: dict[str, Any]) -> bool | None:
+        """False if the store took the write, and None if it knows no conditions."""
         try:
             self._client.call("put_object", **request)
         except Refused as refusal:
             if not refusal.is_lost_race and refusal.status != 501:
                 raise
-            return refusal.is_lost_race
+            return refusal.is_lost_race or None
         return False
 
     def _in_parts(
@@ -147,22 +169,38 @@ class Writer:
                 call("abort_multipart_upload", **upload)
             raise
 
-    def _settle(self, path: str, write_id: str, earlier: list[str], unsure: bool) -> None:
-        """After a failed condition: return if it was our own earlier attempt that changed the object."""
-        trail = self._trail_now(path)
-        if write_id in trail:
+    def _settle(self, path: str, replaces: Entry | None, write_id: str, previous: str) -> None:
+        """After a lost answer: return if the write landed. It is a lost race only if it did not, and never can."""
+        try:
+            now = self._objects.head(path)
+        except OSError:
+            raise _unknown(path) from None
+        if write_id in (trail := self._trail_of(now)):
             return
-        # If the trail reaches back to the version that we read, it names every write since, and ours is not one.
-        complete = earlier[0] in trail if earlier else 0 < len(trail) < _TRAIL_WRITES
-        raise _unknown(path) if unsure and not complete else changed_meanwhile(path)
+        # A request still under way can land on the version that we read. And only a trail that reaches back to that
+        # version names every write since.
+        if now and now.version != (replaces and replaces.version) and previous in trail:
+            raise changed_meanwhile(path)
+        raise _unknown(path)
 
-    def _trail_now(self, path: str) -> list[str]:
-        now = self._objects.head(path)
-        return _trail(self._objects.headers(now)) if now else []
+    def _trail_of(self, entry: Entry | None) -> list[str]:
+        return _trail(self._objects.headers(entry)) if entry else []
+
+    def _encrypted(self, headers: Mapping[str, Any]) -> dict[str, Any]:
+        """The operator's choice of encryption replaces an object's own as a whole: a mix of the two is refused."""
+        chosen = self._client.extra.keys() & {*_ENCRYPTION, "SSECustomerKey"}
+        return {name: value for name, value in headers.items() if not (chosen and name in _ENCRYPTION)}
 
 
 def _unknown(path: str) -> Unavailable:
-    return Unavailable(f"The store's answer was lost, and '{show(path)}' has changed. Read it before you retry.")
+    return Unavailable(
+        f"The store failed during a write: '{show(path)}' may or may not be written. Read it before you retry."
+    )
+
+
+def _origin(entry: Entry | None) -> str:
+    """What stands in a trail for a version that has none: another program's, or no object at all."""
+    return hashlib.sha256(str(entry and entry.version).encode()).hexdigest()[:8]
 
 
 def _trail(headers: Mapping[str, Any]) -> list[str]:

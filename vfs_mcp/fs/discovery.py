@@ -32,7 +32,7 @@ def open_backend(root: str | os.PathLike[str] | AbstractFileSystem, options: Map
     if not url:
         raise InvalidArgument("The root is an empty string. Name a folder or a URL.")
     scheme = _SCHEME.match(url) if isinstance(root, str) else None
-    if scheme and "::" in url and not re.search(r"\[[0-9a-f:]+\]", url):  # a chain, and no IPv6 address
+    if scheme and scheme[0].endswith("::"):  # a chain; one that begins "zip://" gets there by its scheme
         return _build(_ANY_OTHER, url, options)
     return _build(scheme[1].lower() if scheme else "file", url, options)
 
