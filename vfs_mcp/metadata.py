@@ -33,6 +33,8 @@ class Extras(Model):
                 plain = json.loads(json.dumps(value, allow_nan=False)) == value
             except (TypeError, ValueError):
                 plain = False
+            if key != RATE_EXTRA and key.lower().replace("-", "_") == RATE_EXTRA:  # it would limit nothing
+                raise ValueError(f"'{key}' is misspelt; write {RATE_EXTRA}")
             if not plain:
                 raise ValueError(f"'{key}' is not JSON; use strings, finite numbers, booleans, arrays and tables")
         rate = extras.get(RATE_EXTRA, 1)
@@ -90,11 +92,11 @@ class ToolMetadata(Extras):
         return self
 
     @classmethod
-    def merge(cls, name: str, behavior: Behavior, backend: BackendMetadata, operator: OperatorMetadata) -> Self:
-        """The tool's part, then the backend's, then the operator's for all tools, then for this one."""
+    def merge(cls, names: list[str], behavior: Behavior, backend: BackendMetadata, operator: OperatorMetadata) -> Self:
+        """The tool's part, then the backend's, then the operator's for all tools, then for each of these names."""
         open_world = backend.open_world if operator.open_world is None else operator.open_world
         domains = backend.service_domains if operator.service_domains is None else operator.service_domains
-        own = operator.tools[name].extras if name in operator.tools else {}
+        own = {key: one for name in names if name in operator.tools for key, one in operator.tools[name].extras.items()}
         return cls(
             behavior=behavior.model_copy(update={"open_world": open_world}),
             classification=Classification(service_domains=domains) if domains else None,

@@ -19,16 +19,22 @@ def permits(settings: ServerSettings, metadata: ToolMetadata) -> bool:
 
 
 class RateLimit:
-    """A sliding minute, in this process. Refused calls do not count."""
+    """A sliding minute, in this process. Refused calls do not count. Calls also draw on what it `shares`."""
 
-    def __init__(self, name: str, metadata: ToolMetadata, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        name: str,
+        metadata: ToolMetadata,
+        shares: "RateLimit | None" = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self.per_minute: int | None = metadata.extras.get(RATE_EXTRA)
-        self._name, self._clock = name, clock
+        self._name, self._shares, self._clock = name, shares, clock
         self._calls: deque[float] = deque()
         self._lock = threading.Lock()
 
     def admit(self) -> None:
-        if self.per_minute is None:
+        if self.per_minute is None:  # a shared limit would have been inherited with the extras
             return
         with self._lock:
             now = self._clock()
@@ -39,4 +45,6 @@ class RateLimit:
                 raise RateLimited(
                     f"{self._name} may run {self.per_minute} times a minute. Retry in {wait} s, and batch your items."
                 )
+            if self._shares:
+                self._shares.admit()
             self._calls.append(now)

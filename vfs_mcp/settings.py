@@ -1,10 +1,12 @@
 """Every option, once. Flags, the config file and the Python API all fill these models."""
 
+import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from . import limits
 from .errors import InvalidArgument
@@ -20,7 +22,30 @@ def _host_path(path: Path) -> Path:
         raise ValueError(f"there is no home folder for '{path.parts[0]}'") from None
 
 
-HostPath = Annotated[Path, AfterValidator(_host_path)]
+def _spelled_out(path: Any) -> Any:
+    if isinstance(path, str) and (not path or "\0" in path):  # an unset variable would mean the working directory
+        raise ValueError("it must be a path")
+    return path
+
+
+def _from_home(path: str) -> str:
+    return os.path.expanduser(path) if path.startswith("~/") else path
+
+
+def _host_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(:\d+)?|\[?[0-9A-Fa-f:.]+(%\w+)?]?(:\d+)?", name, re.ASCII):
+        raise ValueError("give one name or address, such as files.example.com, with no scheme and no wildcard")
+    return name.lower()
+
+
+def _origin(url: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][\w+.-]*://[^/*\s]+/?", url):
+        raise ValueError("give a scheme and a host, such as https://app.example.com, with no path and no wildcard")
+    return url.lower().removesuffix("/")
+
+
+HostPath = Annotated[Path, BeforeValidator(_spelled_out), AfterValidator(_host_path)]
+HostName = Annotated[str, AfterValidator(_host_name)]
 
 
 class RootSettings(Model):
@@ -46,7 +71,7 @@ class ServerSettings(Model):
     max_output: int = Field(default=limits.DEFAULT_OUTPUT, ge=limits.MIN_OUTPUT)
     no_links: bool = False
     audit_log: HostPath | None = None
-    thread_dir: str = "thread"
+    thread_dir: Annotated[str, BeforeValidator(_spelled_out), AfterValidator(_from_home)] = "thread"
     commands: HostPath | None = None
     metadata: OperatorMetadata = Field(default_factory=OperatorMetadata)
 
@@ -55,11 +80,11 @@ class TransportSettings(Model):
     """How the command line serves."""
 
     transport: Literal["stdio", "http"] = "stdio"
-    host: str = Field(default="127.0.0.1", min_length=1)
+    host: HostName = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     stateless: bool = False
-    allow_host: tuple[str, ...] = ()
-    allow_origin: tuple[str, ...] = ()
+    allow_host: tuple[HostName, ...] = ()
+    allow_origin: tuple[Annotated[str, AfterValidator(_origin)], ...] = ()
 
 
 def validated(model: type[M], values: Mapping[str, Any], noun: str) -> M:

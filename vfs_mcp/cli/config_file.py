@@ -1,7 +1,9 @@
 """Read `--config`."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -14,16 +16,18 @@ from ..text.encoding import Encoding, detect, displayed, unmarked_utf16
 
 FORMAT_VERSION = 1
 _HOST_PATHS = ("root", "load", "history", "audit_log", "commands")
+_RULES = ("deny", "protect", "unprotect")
+_BACKSLASHES = "Write paths with /, since a backslash in double quotes starts an escape."
 
 
 def read_config(file: Path, known: Collection[str]) -> dict[str, Any]:
     """Keys are spelled as flags are, with dashes or underscores. Relative paths start from the file's own folder."""
     table = _parsed(file)
     version = table.pop("version", FORMAT_VERSION)
-    if type(version) is not int or version != FORMAT_VERSION:
-        raise InvalidArgument(
-            f"'{file}' has version {version!r}; this vfs-mcp reads {FORMAT_VERSION}. Upgrade vfs-mcp."
-        )
+    if type(version) is not int or version < 1:
+        raise InvalidArgument(f"In '{file}': {version!r} is not a version. Write version = {FORMAT_VERSION}.")
+    if version > FORMAT_VERSION:
+        raise InvalidArgument(f"'{file}' has version {version}; this vfs-mcp reads {FORMAT_VERSION}. Upgrade vfs-mcp.")
     values: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -31,8 +35,10 @@ def read_config(file: Path, known: Collection[str]) -> dict[str, Any]:
             raise InvalidArgument(f"In '{file}': {unknown_name('key', key, known)}")
         if name in values:
             raise InvalidArgument(f"'{file}' sets {name} twice. Remove one.")
+        if name in (*_HOST_PATHS, *_RULES) and _has_control(value):  # "build\new" would quietly match nothing
+            raise InvalidArgument(f"In '{file}': {key} holds a control character. {_BACKSLASHES}")
         if name in _HOST_PATHS:
-            if not isinstance(value, str) or not value or "\0" in value:
+            if not isinstance(value, str) or not value:
                 raise InvalidArgument(f"In '{file}': {key} must be a path, in quotes.")
             value = value if is_url(value) else str(file.parent / os.path.expanduser(value))
         values[name] = value
@@ -51,4 +57,21 @@ def _parsed(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text if "\n" in text else text.replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
-        raise InvalidArgument(f"The config file '{file}' is not valid TOML: {error}. Fix that line.") from None
+        raise InvalidArgument(f"The config file '{file}' is not valid TOML: {error}. {_advice(text, error)}") from None
+    except RecursionError:
+        raise InvalidArgument(f"The config file '{file}' is nested too deeply. Flatten it.") from None
+
+
+def _advice(text: str, error: Exception) -> str:
+    """Name what the eye misses. The line itself is not shown: it may hold a secret."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    line = "".join(text.split("\n")[int(place[1]) - 1 : int(place[1])]) if place else ""
+    if place and not (char := line[int(place[2]) - 1 : int(place[2])]).isascii():
+        return f"Replace the {unicodedata.name(char, 'character').lower()} there with plain ASCII."
+    return _BACKSLASHES if "\\" in line else "Fix that line."
+
+
+def _has_control(value: Any) -> bool:
+    return any(
+        isinstance(one, str) and min(one, default=" ") < " " for one in (value if type(value) is list else [value])
+    )

@@ -1,6 +1,7 @@
 """From flags and the config file to settings, and from those to an open root."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -9,14 +10,18 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from ..errors import InvalidArgument
+from ..fs.discovery import is_url
 from ..root import Root, open_root
 from ..settings import M, RootSettings, ServerSettings, TransportSettings, validated
 
+log = logging.getLogger(__name__)
 SECRET_KEY = re.compile("key|secret|token|pass|credential|connection_string|auth", re.IGNORECASE)
 _FIELDS = RootSettings.model_fields | ServerSettings.model_fields | TransportSettings.model_fields
 _NAME_KEY = re.compile("user|profile|name|project|bucket", re.IGNORECASE)
 _GUARDS = ("deny", "protect", "deny_operation")  # flags add to these, so that one never silently lifts another
 _COMMA_LISTS = ("tools", "deny_operation")
+_RULES = ("deny", "protect", "unprotect")
+_HTTP_ONLY = ("host", "port", "stateless", "allow_host", "allow_origin")
 
 
 class Setup:
@@ -34,9 +39,13 @@ class Setup:
         self.root = self._part(RootSettings)
         self.server = self._part(ServerSettings)
         self.transport = self._part(TransportSettings)
+        if self.transport.transport == "stdio" and (idle := [name for name in _HTTP_ONLY if name in flags]):
+            log.warning("--%s has no effect without --transport http.", idle[0].replace("_", "-"))
 
     @property
     def url(self) -> str:
+        if self._values.get("root") == "":
+            raise InvalidArgument("The root is empty, as from an unset variable. Name a folder, or '.' for this one.")
         if "root" in self._values:
             return str(self._values["root"])
         try:
@@ -53,13 +62,27 @@ class Setup:
 
     @contextmanager
     def opened(self) -> Iterator[Root]:
-        with open_root(self.url, **dict(self.root)) as root:
+        url, options = self.url, dict(self.root)
+        if not is_url(url):
+            options |= {name: [_anchored(glob, url) for glob in options[name]] for name in _RULES}
+        with open_root(url, **options) as root:
             if self.config:
                 root.protect(self.config)
             yield root
 
     def _part(self, model: type[M]) -> M:
         return validated(model, {key: one for key, one in self._values.items() if key in model.model_fields}, "option")
+
+
+def _anchored(glob: str, folder: str) -> str:
+    """A rule that is spelled as a host path inside the root, such as `~/app/.env`, would quietly match nothing."""
+    path = os.path.expanduser(glob) if glob.startswith("~/") else glob
+    folder, home = os.path.expanduser(folder), os.path.expanduser("~")
+    for root in (os.path.abspath(folder), os.path.realpath(folder)):
+        # Under a root as short as /src, "/src/*" is more likely what gitignore means by it.
+        if path.startswith(prefix := root.rstrip("/") + "/") and (path != glob or root == home or root.count("/") > 1):
+            return "/" + (path[len(prefix) :] or "*")
+    return glob
 
 
 def _as_lists(values: dict[str, Any]) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from .. import limits
 from ..errors import InvalidArgument
 from ..fs.faults import reason
 
 log = logging.getLogger(__name__)
-_PATH_KEYS = ("path", "paths", "source", "destination", "old", "new")
 _ITEM_KEYS = ("items", "changes", "operations")
 _MOST_PATHS = 2_000
 
@@ -27,10 +27,12 @@ class AuditLog:
             raise InvalidArgument(f"The audit log '{file}' cannot be written: {reason(error)}. Fix the path.") from None
 
     def record(self, tool: str, paths: list[str], outcome: str, seconds: float, **more: Any) -> None:
+        named = list(dict.fromkeys(path[: limits.PATH_BYTES] for path in paths))
+        more["omitted"] = len(named[_MOST_PATHS:])
         entry = {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "tool": tool[:200],
-            "paths": list(dict.fromkeys(path[:4096] for path in paths))[:_MOST_PATHS],
+            "paths": named[:_MOST_PATHS],
             "outcome": outcome,
             "duration_ms": round(seconds * 1000, 3),
         } | {key: value for key, value in more.items() if value}
@@ -47,7 +49,9 @@ class AuditLog:
 
 def paths_in(arguments: dict[str, Any], nested: bool = False) -> Iterator[str]:
     """The paths that a call names, whether or not its arguments are valid."""
-    for key in (*_PATH_KEYS, *(() if nested else _ITEM_KEYS)):
+    keys = [key for key in ("path", "paths", *(() if nested else _ITEM_KEYS)) if key in arguments]
+    # Beside a path, these are a model's guess at the arguments of an edit, and hold content.
+    for key in keys or ("source", "destination", *(() if nested else ("old", "new"))):
         value = arguments.get(key)
         for one in _listed(value) if key in ("paths", *_ITEM_KEYS) else [value]:
             if key in _ITEM_KEYS:

@@ -47,11 +47,12 @@ def offers(root: Root, settings: ServerSettings) -> dict[str, Offer]:
         wanted = settings.tools is None or named or tool.stands_in_for in settings.tools
         possible = tool.needs(root) and (tool.behavior.read_only or root.fs.capabilities.writable)
         if wanted and possible and policy.permits(settings, metadata[name]):
-            shared = rates[tool.stands_in_for or name]
-            rate = rates[name] if shared.per_minute is None else shared
+            rate = rates[name]
+            if tool.stands_in_for:
+                rate = policy.RateLimit(name, metadata[name], shares=rates[tool.stands_in_for])
             offered[name] = Offer(tool, metadata[name], rate, listed=named or not tool.stands_in_for)
     if not offered:
-        raise InvalidArgument("These options leave no tool on this root. Loosen --tools or --deny-operation.")
+        raise InvalidArgument("These options leave no tool here. Loosen --tools, --read-only or --deny-operation.")
     return offered
 
 
@@ -67,8 +68,9 @@ def _all_tools(root: Root, settings: ServerSettings) -> dict[str, Tool]:
 
 
 def _metadata(root: Root, settings: ServerSettings, tool: Tool) -> ToolMetadata:
+    names = [tool.stands_in_for or tool.name, tool.name]
     try:
-        return ToolMetadata.merge(tool.name, tool.behavior, root.fs.backend.metadata, settings.metadata)
+        return ToolMetadata.merge(names, tool.behavior, root.fs.backend.metadata, settings.metadata)
     except ValidationError as error:
         why = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InvalidArgument(f"The metadata contradicts itself: {why}.") from None

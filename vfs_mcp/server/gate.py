@@ -14,7 +14,7 @@ class Gate:
         self._token = token.encode("utf-8", "surrogateescape") if token else None
         own = ("localhost", settings.host, *([socket.gethostname()] if token else []))
         self._hosts = {_host_of(f"//{name}") for name in (*own, *settings.allow_host)} - {""}
-        self._origins = {origin.lower().rstrip("/") for origin in settings.allow_origin}
+        self._origins = set(settings.allow_origin)
 
     def refusal(self, headers: Mapping[str, str]) -> tuple[int, str] | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
