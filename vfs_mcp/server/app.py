@@ -1,8 +1,8 @@
 """`create_server`: the SDK's low-level server, wired to a root."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -45,11 +45,14 @@ class FileServer(Server[Subscriptions]):
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher, self.workers = dispatcher, Workers()
         self._resources = Resources(dispatcher.root, dispatcher.thread)
+        self.keeps_sessions = True
+        self.calls = 0  # tool calls in flight
+        self._live: set[Subscriptions] = set()
         super().__init__(
             "vfs-mcp",
             version=VERSION,
             instructions=instructions(dispatcher),
-            lifespan=lambda _: Subscriptions.running(dispatcher.root, self._resources, self.workers.readers),
+            lifespan=lambda _: self._running(),
             get_tool_input_schema=self._schema,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
@@ -67,7 +70,23 @@ class FileServer(Server[Subscriptions]):
         self, notification_options: NotificationOptions | None = None, *args: Any, **kwargs: Any
     ) -> InitializationOptions:
         options = notification_options or NotificationOptions(resources_changed=True)
-        return super().create_initialization_options(options, *args, **kwargs)
+        result = super().create_initialization_options(options, *args, **kwargs)
+        if not self.keeps_sessions:  # then news cannot reach a client of the handshake era
+            result.capabilities.resources = types.ResourcesCapability(subscribe=False, list_changed=False)
+        return result
+
+    def end_streams(self) -> None:
+        for subscriptions in self._live:
+            subscriptions.end_streams()
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[Subscriptions]:
+        async with Subscriptions.running(self.dispatcher.root, self._resources, self.workers.readers) as subscriptions:
+            self._live.add(subscriptions)
+            try:
+                yield subscriptions
+            finally:
+                self._live.remove(subscriptions)
 
     def _schema(self, name: str) -> dict[str, Any] | None:
         return next((tool["inputSchema"] for tool in self.dispatcher.listing if tool["name"] == name), None)
@@ -88,11 +107,13 @@ class FileServer(Server[Subscriptions]):
             with suppress(Exception):
                 asyncio.run_coroutine_threadsafe(context.session.report_progress(done), loop).result(1)
 
-        pulse = Pulse(report if context.meta and "progress_token" in context.meta else None)
+        pulse = Pulse(report if _wants_progress(context) else None)
         work = partial(self.dispatcher.call, offer, params.arguments or {}, pulse, context.protocol_version)
+        self.calls += 1
         try:
             reply = await run_in(self.workers.pool_for(offer), work)
         finally:
+            self.calls -= 1
             pulse.cancelled = True
         return types.CallToolResult.model_validate(wire_form(reply))
 
@@ -140,6 +161,12 @@ class FileServer(Server[Subscriptions]):
         if isinstance(params.ref, types.ResourceTemplateReference) and params.argument.name == "path":
             completion = await run_in(self.workers.readers, partial(self._resources.complete, params.argument.value))
         return types.CompleteResult.model_validate({"completion": completion})
+
+
+def _wants_progress(context: Context) -> bool:
+    """The SDK's in-process client keeps its token out of `_meta`."""
+    in_process = getattr(context.session._request_outbound, "progress_token", None)
+    return in_process is not None or "progress_token" in (context.meta or {})
 
 
 @contextmanager

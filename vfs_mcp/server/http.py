@@ -10,8 +10,10 @@ from contextlib import contextmanager
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .. import limits
 from ..errors import InvalidArgument, TooLarge, Unavailable
@@ -21,17 +23,28 @@ from .app import FileServer
 from .gate import Gate, is_loopback
 
 log = logging.getLogger(__name__)
-_FLUSH_SECONDS = 0.25  # for the last answers to leave before their streams are closed
+_KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection (often 60 s), or they hit closed ones
+_LOOK_SECONDS = 0.05
+_STALL_SECONDS = 5.0  # at a stop, how long a client may take to finish sending its request or to take its answer
 
 
 class _App:
     def __init__(self, manager: StreamableHTTPSessionManager, gate: Gate) -> None:
         self.stopping = False
+        self.posts = 0  # admitted, and not yet answered in full
         self._manager, self._gate = manager, gate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = self._own_response(scope["path"].rstrip("/"), Headers(scope=scope))
-        await (response or self._manager.handle_request)(scope, receive, send)
+        if response := self._own_response(scope["path"].rstrip("/"), Headers(scope=scope)):
+            return await response(scope, receive, send)
+        is_post = scope["method"] == "POST"
+        self.posts += is_post
+        try:
+            return await self._manager.handle_request(scope, receive, send)
+        except ClientDisconnect:  # in the middle of its request, so nothing was done
+            return None
+        finally:
+            self.posts -= is_post
 
     def _own_response(self, path: str, headers: Headers) -> JSONResponse | None:
         if self.stopping:
@@ -57,7 +70,7 @@ class _Uvicorn(uvicorn.Server):
 
 
 def listen(settings: TransportSettings, token: str | None) -> socket.socket:
-    host = settings.host
+    host = settings.host.strip("[]")
     if not token and not is_loopback(host):
         raise InvalidArgument(
             f"To listen on {host}, set a token in VFS_MCP_TOKEN. Without one, only loopback is served."
@@ -66,43 +79,63 @@ def listen(settings: TransportSettings, token: str | None) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, settings.port), family=family, backlog=2048)
     except OSError as error:
-        raise Unavailable(
-            f"Cannot listen on {host}:{settings.port}: {reason(error)}. Change --host or --port."
-        ) from None
+        why = "no such address" if isinstance(error, socket.gaierror) else reason(error)
+        raise Unavailable(f"Cannot listen on {host}, port {settings.port}: {why}. Change --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 async def serve_http(server: FileServer, settings: TransportSettings, token: str | None) -> None:
+    server.keeps_sessions = not settings.stateless
     manager = StreamableHTTPSessionManager(
         server, stateless=settings.stateless, max_request_body_size=limits.REQUEST_BYTES
     )
-    app, stop, loop = _App(manager, Gate(settings, token)), asyncio.Event(), asyncio.get_running_loop()
+    app, loop = _App(manager, Gate(settings, token)), asyncio.get_running_loop()
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
+        _for_browsers(app, settings),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=2,
     )
-    web = _Uvicorn(config)
+    web, signals = _Uvicorn(config), asyncio.Queue[None]()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(signals.put_nowait, None))
 
     async def stop_when_told() -> None:
-        await stop.wait()
+        """A second signal gives up on the answers."""
+        await signals.get()
         app.stopping = True
-        await asyncio.sleep(_FLUSH_SECONDS)
-        while server.workers.busy:
-            await asyncio.sleep(_FLUSH_SECONDS)
-        await asyncio.sleep(_FLUSH_SECONDS)
+        deadline = loop.time() + _STALL_SECONDS
+        while signals.empty() and (server.workers.changer.unfinished or (app.posts and loop.time() < deadline)):
+            server.end_streams()
+            if server.calls:
+                deadline = loop.time() + _STALL_SECONDS
+            await asyncio.sleep(_LOOK_SECONDS)
         web.handle_exit(signal.SIGTERM, None)
 
     with listen(settings, token) as listener:
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        host, port = listener.getsockname()[:2]
         async with manager.run():
-            log.info(
-                "Serving %s at http://%s:%d/mcp",
-                server.dispatcher.root.fs.backend.title,
-                host,
-                listener.getsockname()[1],
-            )
+            title = server.dispatcher.root.fs.backend.title
+            log.info("Serving %s at http://%s:%d/mcp", title, f"[{host}]" if ":" in host else host, port)
             stopper = asyncio.create_task(stop_when_told())
             await web.serve([listener])
             stopper.cancel()
+    while server.workers.busy:  # cancelled by now, but a change has to land and a container has to go
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _for_browsers(app: ASGIApp, settings: TransportSettings) -> ASGIApp:
+    """A page of another origin asks leave first, with no token."""
+    if not settings.allow_origin:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=settings.allow_origin,
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),
+        expose_headers=("Mcp-Session-Id", "WWW-Authenticate"),
+    )

@@ -1,13 +1,14 @@
 """Files as resources: reading any file, listing the thread folder, completing a path."""
 
 import base64
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from .. import limits
-from ..errors import InvalidArgument, NotFound, TooLarge, Unavailable, VfsError
+from ..errors import BadEncoding, InvalidArgument, NotFound, TooLarge, Unavailable, VfsError
 from ..fs import paths
 from ..fs.confinement import Place
 from ..fs.entry import Entry, order
@@ -22,6 +23,7 @@ from ..text.encoding import detect, displayed
 TEMPLATE = paths.URI_PREFIX + "{+path}"
 _COMPLETIONS = 100  # the protocol's most
 _WATCHED_IN_THREAD = 1_000  # one request to a bucket
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
 
 
 class Resources:
@@ -45,11 +47,9 @@ class Resources:
                 f"{limits.in_words(limits.RESOURCE_BYTES)}. Read it in parts with read_content."
             )
         data = data if len(data) >= size else b"".join(self._fs.chunks(entry))
-        contents = {"uri": uri, "mimeType": media.mime_type(data, type_by_name(place.spelled))}
-        if is_opaque(data) or media.sniff(data):
-            return contents | {"blob": base64.b64encode(data).decode()}
-        encoding = detect(data)
-        return contents | {"text": displayed(encoding.decode(data[len(encoding.bom) :]))}
+        contents = {"uri": displayed(uri), "mimeType": media.mime_type(data, type_by_name(place.spelled))}
+        text = _as_text(data)
+        return contents | ({"blob": base64.b64encode(data).decode()} if text is None else {"text": text})
 
     def page(self, cursor: str | None) -> dict[str, Any]:
         try:
@@ -68,7 +68,7 @@ class Resources:
     def complete(self, typed: str) -> dict[str, Any]:
         folder, slash, start = typed.rpartition("/")
         values: list[str] = []
-        with suppress(VfsError):
+        with suppress(VfsError, UnicodeError):
             place = self._fs.locate(folder + slash)
             after = order(Entry(paths.join(place.path, start), "file")) if start else b""
             with self._walk(place, depth=1, after=after, again=True) as walk:
@@ -102,6 +102,18 @@ class Resources:
 
     def _walk(self, place: Place, **where: Any) -> Walk:
         return Walk(self._fs, place, Filter(include_ignored=True), Pulse(), self._root.cache.ignore_files, **where)
+
+
+def _as_text(data: bytes) -> str | None:
+    """None where text would lose bytes: a client may save a resource, and nobody can get those back."""
+    if is_opaque(data) or media.sniff(data):
+        return None
+    encoding = detect(data)
+    try:
+        text = encoding.decode_exactly(data)
+    except BadEncoding:
+        return None
+    return None if displayed(text) != text or (encoding.guessed and _CONTROL.search(text)) else text
 
 
 def _described(path: str, entry: Entry) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from mcp import types
 from mcp.server import ServerRequestContext
 from mcp.server.subscriptions import ListenHandler, ResourceUpdated, ServerEvent
 
-from ..errors import TooLarge
+from ..errors import Unavailable, Unsupported, VfsError
 from ..root import Root
 from .resources import Resources
 from .watching import Watcher
@@ -74,6 +74,10 @@ class Subscriptions:
             root.changes.listeners.remove(watcher.heard)
             task.cancel()
 
+    def end_streams(self) -> None:
+        """Tell each listener that its stream ends on purpose."""
+        self._listen.close()
+
     def peer(self, context: Context) -> _Peer:
         connection = context.session._connection  # the SDK gives handlers no public way to a connection's end
         if _PEER not in connection.state:
@@ -91,6 +95,10 @@ class Subscriptions:
             peer.lists = True
 
     async def subscribe(self, context: Context, uri: str) -> None:
+        if not context.session._connection.has_standalone_channel:
+            raise Unsupported(
+                "With no session, news has no way to you. Use subscriptions/listen (2026-07-28), or poll."
+            )
         await self._watcher.hold(uri)
         if uri in (uris := self.peer(context).uris):
             self._watcher.release(uri)
@@ -107,14 +115,15 @@ class Subscriptions:
         """The acknowledgement leaves out the URIs that the path rules or the limit refuse."""
         held = []
         async with AsyncExitStack() as stack:
-            with suppress(TooLarge):
-                for uri in dict.fromkeys(params.notifications.resource_subscriptions or ()):
-                    try:
-                        await self._watcher.hold(uri)
-                    except (PermissionError, FileNotFoundError, ValueError):
-                        continue
-                    stack.callback(self._watcher.release, uri)
-                    held.append(uri)
+            for uri in dict.fromkeys(params.notifications.resource_subscriptions or ()):
+                try:
+                    await self._watcher.hold(uri)
+                except Unavailable:
+                    raise
+                except VfsError:
+                    continue
+                stack.callback(self._watcher.release, uri)
+                held.append(uri)
             if params.notifications.resources_list_changed:
                 await self._watcher.hold_thread()
                 stack.callback(self._watcher.release_thread)

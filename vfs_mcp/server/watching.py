@@ -1,10 +1,10 @@
 """Notice changes to subscribed files: at once for our own, and by a bounded poll for other programs'."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 from mcp.server.subscriptions import InMemorySubscriptionBus, ResourcesListChanged, ResourceUpdated
@@ -17,6 +17,8 @@ from ..root import Root
 from .resources import Resources
 from .threads import run_in
 from .workers import Pool
+
+log = logging.getLogger(__name__)
 
 
 class Watcher:
@@ -35,11 +37,11 @@ class Watcher:
         self._each_turn = limits.WATCH_REMOTE_FILES if root.fs.backend.metadata.open_world else limits.SUBSCRIPTIONS
 
     async def hold(self, uri: str) -> None:
-        place = await run_in(self._pool, partial(self._resources.locate, uri))
-        version = await run_in(self._pool, partial(self._resources.version, uri))
-        if uri not in self._seen and len(self._seen) >= limits.SUBSCRIPTIONS:
-            raise TooLarge(f"This server watches {limits.SUBSCRIPTIONS:,} files at the most. Unsubscribe from some.")
-        self._seen.setdefault(uri, (place[:2], version))
+        if uri not in self._seen:
+            self._check_room(uri)
+            first = await run_in(self._pool, lambda: (self._resources.locate(uri)[:2], self._resources.version(uri)))
+            self._check_room(uri)  # others may have come meanwhile
+            self._seen.setdefault(uri, first)
         self._holders[uri] += 1
 
     def release(self, uri: str) -> None:
@@ -73,10 +75,19 @@ class Watcher:
                     await self._wake.wait()
             self._wake.clear()
             touched, self._touched = self._touched, set()
-            await self._tell(touched)
-            if self._loop.time() >= due:
-                await self._poll()
+            polls = self._loop.time() >= due
+            try:
+                await self._tell(touched)
+                if polls:
+                    await self._poll()
+            except Exception:  # one bad look must not silence every subscription for good
+                log.exception("A look at the subscribed files failed")
+            if polls:
                 due = self._loop.time() + limits.WATCH_SECONDS
+
+    def _check_room(self, uri: str) -> None:
+        if uri not in self._seen and len(self._seen) >= limits.SUBSCRIPTIONS:
+            raise TooLarge(f"This server watches {limits.SUBSCRIPTIONS:,} files at the most. Unsubscribe from some.")
 
     def _note(self, touched: set[str]) -> None:
         self._touched |= touched
