@@ -1,6 +1,7 @@
 """search_files: matching lines, in path order."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from .. import limits
 from ..fs.entry import Entry, order
 from ..fs.faults import not_a_file
 from ..search.contents import Block, Large, large_blocks, texts
-from ..search.hits import Excerpt, excerpt, hits
+from ..search.hits import Excerpt, Hit, excerpt, hits
 from ..search.walk import Filter, Walk
 from ..text.pattern import Pattern, without_slashes
 from .kit.arguments import Arguments
@@ -59,7 +60,7 @@ class _Search:
     def results(self, batches: Iterable[list[Entry]]) -> Results:
         walk = self._walk
         for batch in batches:
-            for entry, text in texts(walk, batch, self._call.root.cache, self._pattern.may_match):
+            for entry, text in texts(walk, batch, self._call.root.cache, self._pattern.may_match, undecoded=True):
                 if text is None:
                     self.binaries += 1
                     continue
@@ -89,7 +90,10 @@ class _Search:
                     tally += 1
                 else:
                     sides = earlier.text if earlier else b"", block.text, later.text if later else b""
-                    rendered, tally = self._render(name, hit.line, excerpt(hit, self._context, *sides), tally, room)
+                    found = excerpt(hit, self._context, *sides)
+                    if self._output == "lines" and found.after:
+                        found = self._up_to_next_hit(found, _lines_after(hit, *sides[1:]))
+                    rendered, tally = self._render(name, hit.line, found, tally, room)
                     yield rendered, Cursor(key, (done, *resume, tally))
             if later and later.first_line - 1 > done:
                 done = later.first_line - 1
@@ -99,6 +103,11 @@ class _Search:
             earlier, block = block, later
         counted = compact({"file": name, "count": tally}) if tally and self._output == "files" else None
         yield counted, Cursor(key, (0, 0, 0, 0))
+
+    def _up_to_next_hit(self, found: Excerpt, lines: Iterator[bytes]) -> Excerpt:
+        """It tests whole lines, since the window of a long one may not hold its match."""
+        rows = takewhile(lambda pair: not self._pattern.search(pair[1]), zip(found.after, lines, strict=False))
+        return found._replace(after=[row for row, _ in rows])
 
     def _render(self, name: str, line: int, found: Excerpt, shown: int, room: int) -> tuple[str, int]:
         """A hit's text, and the last line that it shows. As in grep, plain output shows no line twice."""
@@ -110,15 +119,18 @@ class _Search:
                 before = enumerate(found.before, line - len(found.before))
                 rows = [f"{name}-{number}-{row}" for number, row in before if number > shown]
                 rows.append(f"{name}:{line}:{found.line}")
-                last = line
-                for row in found.after:
-                    if self._pattern.search(row.encode() + b"\n"):
-                        break
-                    rows.append(f"{name}-{(last := last + 1)}-{row}")
-                text = "\n".join(rows)
+                rows += [f"{name}-{number}-{row}" for number, row in enumerate(found.after, line + 1)]
+                text, last = "\n".join(rows), line + len(found.after)
             if len(text) <= room or (smaller := found.smaller()) == found:
                 return text, last
             found = smaller
+
+
+def _lines_after(hit: Hit, text: bytes, later: bytes) -> Iterator[bytes]:
+    for block, at in ((text, text.find(b"\n", hit.start) + 1 or len(text)), (later, 0)):
+        while at < len(block):
+            start, at = at, block.find(b"\n", at) + 1 or len(block)
+            yield block[start:at]
 
 
 def search_files(call: Call, arguments: SearchFiles) -> Reply:
