@@ -22,16 +22,12 @@ def parse(given: str, spellings: Iterable[str] = (), names_in: Lister = lambda f
     """Fold what a caller wrote. `names_in` tells a name with a backslash from a Windows path."""
     if "\0" in given:
         raise InvalidArgument("A path cannot hold a NUL character. Remove it.")
-    try:
-        size = len(given.encode("utf-8", "surrogateescape"))
-    except UnicodeEncodeError:
-        raise InvalidArgument("This path is not valid Unicode. Spell it as list_files shows it.") from None
-    if size > limits.PATH_BYTES:
-        raise TooLarge(f"This path is {size:,} bytes; the limit is {limits.PATH_BYTES:,}. Use a shorter one.")
+    _check_size(given, 4 * limits.PATH_BYTES)  # room for the root's own path, and for a URI's three bytes to one
     relative, first = given, given.partition("/")[0]
     # A name such as "c:" or "\x" may be listed in the root.
     if is_absolute(given) and not (first and "://" not in given and _listed(first, "", names_in)):
         relative = _beneath(given, spellings)
+    _check_size(relative, limits.PATH_BYTES)
     parts: list[str] = []
     for piece in relative.split("/"):
         if "\\" in piece and (name := _listed(piece, "/".join(parts), names_in)):
@@ -124,6 +120,15 @@ def temp_name(tag: str) -> str:
 
 def is_temp(name: str, tag: str) -> bool:
     return name.startswith(f".{tag}.") and name.endswith(TEMP_SUFFIX)
+
+
+def _check_size(text: str, most: int) -> None:
+    try:
+        size = len(text.encode("utf-8", "surrogateescape"))
+    except UnicodeEncodeError:
+        raise InvalidArgument("This path is not valid Unicode. Spell it as list_files shows it.") from None
+    if size > most:
+        raise TooLarge(f"This path is {size:,} bytes; the limit is {limits.PATH_BYTES:,}. Use a shorter one.")
 
 
 def _listed(piece: str, folder: str, names_in: Lister) -> str | None:

@@ -74,7 +74,9 @@ class PathRules:
 def _readings(glob: str, spellings: Sequence[str]) -> Iterator[str]:
     yield glob
     sign = "!" if glob.startswith("!") else ""
-    whole = os.path.expanduser(glob.removeprefix("!"))
+    whole = glob.removeprefix("!")
+    if whole.startswith("~/"):
+        whole = os.path.expanduser("~/") + whole[2:]
     for prefix in (spelling.removesuffix("/") + "/" for spelling in spellings):
         if (whole + "/").startswith(prefix):
             yield f"{sign}/{whole[len(prefix) :] or '*'}"

@@ -1,0 +1,68 @@
+"""Every argument of every tool that takes a path, read from the tools' schemas."""
+
+from typing import NamedTuple
+
+from vfs_mcp.tools import BUILT_IN
+
+PATH_NAMES = {"path", "paths", "source", "destination", "old", "new", "expectedContentHashes"}
+OTHER_NAMES = {
+    "content", "cursor", "encoding", "exclude", "expectedContentHash", "expected_content_hash", "file_pattern",
+    "format", "id", "mode", "operation", "output", "regex", "replace", "replace_content", "search", "search_pattern",
+}  # fmt: skip
+TEXT = "marker-from-inside"
+FILES = {"a.txt": TEXT}
+
+# Enough for each call to do its work on a file that begins with "marker".
+_VALUES = {
+    "destination": "new.txt", "regex": "marker.*", "content": "changed", "search": "marker", "replace": "changed",
+    "search_pattern": "marker", "replace_content": "changed", "mode": "600", "uid": 4242, "gid": 4242,
+    "overwrite": True, "hash": True, "include_stats": True, "recursive": True, "include_ignored": True,
+}  # fmt: skip
+_VALUES_OF = {"apply_diff": {"search": "", "operation": "insert", "start_line": 1, "end_line": 0}}
+_SCHEMAS = {tool.name: tool.schema() for tool in BUILT_IN}
+
+
+class Slot(NamedTuple):
+    tool: str
+    name: str
+    changes: bool
+
+    def __str__(self):
+        return f"{self.tool}.{self.name}"
+
+    def arguments(self, path, **values):
+        """A valid call with `path` in this argument, and ordinary paths in the others."""
+        values = _VALUES | _VALUES_OF.get(self.tool, {}) | values | {self.name: path}
+        return _sample(_SCHEMAS[self.tool], "", values)
+
+
+def text_arguments():
+    return {(tool, name) for tool, schema in _SCHEMAS.items() for name in _text_names(schema, "")}
+
+
+def _text_names(schema, name):
+    if "properties" in schema:
+        for inner, one in schema["properties"].items():
+            yield from _text_names(one, inner)
+    elif schema["type"] == "array":
+        yield from _text_names(schema["items"], name)
+    elif schema["type"] in ("string", "object"):
+        yield name
+
+
+def _sample(schema, name, values):
+    if "properties" in schema:
+        wanted = {*schema.get("required", ()), *values}
+        return {key: _sample(one, key, values) for key, one in schema["properties"].items() if key in wanted}
+    if schema["type"] == "array":
+        return [_sample(schema["items"], name, values)]
+    if schema["type"] == "object":
+        return {values[name]: "0" * 64}
+    return values.get(name, "a.txt") if name in PATH_NAMES else values[name]
+
+
+SLOTS = [
+    Slot(tool.name, name, not tool.behavior.read_only and (tool.name, name) != ("copy_items", "source"))
+    for tool in BUILT_IN
+    for name in sorted(set(_text_names(_SCHEMAS[tool.name], "")) & PATH_NAMES)
+]
