@@ -31,6 +31,8 @@ class Block(NamedTuple):
     text: bytes
     first_line: int
     position: int  # in the file
+    continued: bool = False  # it begins inside a line
+    continues: bool = False  # it ends inside one
 
 
 def texts(
@@ -92,6 +94,8 @@ def large_blocks(fs: RootedFileSystem, entry: Entry, file: Large, position: int 
     now = fs.probe(entry.path)
     source = Source(file.head, (now and now.size) or 0, partial(fs.read_range, entry.path))
     unit, position = source.encoding.unit, max(position, source.start)
+    before = source.fetch(max(position - unit, source.start), position)
+    continued = source.encoding.newline_map(before) not in (b"", b"\n")
     while data := source.fetch(position, position + limits.CHUNK_BYTES):
         marks = source.encoding.newline_map(data)
         if b"\n" not in marks:
@@ -102,7 +106,8 @@ def large_blocks(fs: RootedFileSystem, entry: Entry, file: Large, position: int 
         data = data[:whole] if whole else data
         plain = unit == 1 and data.isascii()
         text = data if plain else displayed(source.decode(data, final=bool(whole))).encode()
-        yield Block(text.replace(b"\r\n", b"\n") if b"\r" in text else text, line, position)
+        yield Block(text.replace(b"\r\n", b"\n") if b"\r" in text else text, line, position, continued, not whole)
+        continued = not whole
         position += whole or len(data) - _OVERLAP
         line += marks.count(b"\n")
 

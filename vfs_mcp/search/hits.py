@@ -8,6 +8,7 @@ from ..text.pattern import Pattern
 from .contents import Block
 
 _WINDOW = limits.LINE_WINDOW
+_WIDEST = 4  # bytes in a character
 
 
 class Hit(NamedTuple):
@@ -36,13 +37,17 @@ class Excerpt(NamedTuple):
 
 def hits(pattern: Pattern, block: Block, after_line: int) -> Iterator[Hit]:
     """The first match in each line past `after_line`."""
-    text, line, at = block.text, block.first_line, 0
+    # A cut in a huge line is no end of a line or word. The neighbouring piece overlaps, and sees what touches the cut.
+    text = block.text + b"_" if block.continues else block.text
+    line, at = block.first_line, _WIDEST * block.continued
     if (skip := after_line + 1 - line) > 0:
         if text.count(b"\n") < skip:
             return
         line, at = line + skip, len(text) - len(text.split(b"\n", skip)[-1])
     while spans := pattern.search(text, at):
         start, end = spans[0]
+        if block.continues and end == len(text) and end - start < _WINDOW:
+            return
         line += text.count(b"\n", at, start)
         yield Hit(line, start, end)
         if not (at := text.find(b"\n", start) + 1):

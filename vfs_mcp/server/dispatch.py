@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,8 @@ class Dispatcher:
             self.thread = root.fs.parse(settings.thread_dir)
         except VfsError as error:
             raise InvalidArgument(f"--thread-dir must be a folder inside the root. {error}") from None
+        with suppress(OSError):  # changes are known by the paths that links lead to
+            self.thread = root.fs.backend.resolve(self.thread, True)
         self.offers = offers(root, settings)
         self._audit = AuditLog(settings.audit_log) if settings.audit_log else None
         self._own_changes: set[str] = set()
