@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import json
 from pathlib import Path
 
@@ -6,7 +7,8 @@ import pytest
 from arcade_core.metadata import ToolMetadata
 
 from support.containers import decode_qr, private_podman, require_bubblewrap, require_programs
-from support.wire import eventually, run
+from support.web import WebServer, tool_call
+from support.wire import PATIENCE, eventually, run
 from vfs_mcp.errors import InvalidArgument
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "qrencode.yaml"
@@ -158,6 +160,19 @@ def test_a_running_command_holds_up_no_change_and_can_be_cancelled(disk):
     client.notify("notifications/cancelled", {"requestId": call})
     assert eventually(lambda: '"cancelled"' in log.read_text())
     assert (disk.tree(), list(scratch.iterdir())) == ({"b": b""}, [])
+
+
+def test_a_second_signal_ends_a_command_that_holds_up_a_stop(disk):
+    (scratch := disk.home / "scratch").mkdir()
+    flags, env = ["--stateless", "--commands", with_shell(disk, timeout=3600)], disk.env | {"TMPDIR": str(scratch)}
+    call = tool_call("run", args=": > a; sleep 600")
+    with WebServer([disk.url, *flags], env) as server, contextlib.closing(server.begin(call)):
+        assert eventually(lambda: list(scratch.glob("*/thread/a")))
+        server.process.terminate()
+        assert eventually(lambda: server.health().status == 503)
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+    assert (disk.tree(), list(scratch.iterdir())) == ({}, [])
 
 
 def test_with_no_sandbox_the_server_does_not_start(disk):
