@@ -57,7 +57,12 @@ def measure(table, backend, start, rounds, own_mb):
     allowed = limits.CACHE_BYTES / limits.MIB + 150
     table.row(f"{backend}: peak memory", max(peaks) - own_mb, "cache plus 150 MB", allowed, 1.0, unit="MB")
 
-    with start(False, *UNBOUNDED) as one, start(True, *UNBOUNDED) as ten, start(False) as paged, start(True) as paged_ten:
+    with (
+        start(False, *UNBOUNDED) as one,
+        start(True, *UNBOUNDED) as ten,
+        start(False) as paged,
+        start(True) as paged_ten,
+    ):
         names = every_page(ten)[1]
         assert len(names) == TIMES * (len(every_page(one)[1]) + 1) and every_page(paged_ten)[1] == names
         listings = (lambda server=server: every_page(server)[0] for server in (one, ten, paged_ten))

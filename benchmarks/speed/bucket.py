@@ -16,7 +16,13 @@ PEER = "rclone sync, then ripgrep"
 
 
 def rclone(endpoint, *arguments):
-    remote = {"TYPE": "s3", "PROVIDER": "Minio", "ENDPOINT": endpoint, "ACCESS_KEY_ID": KEY_ID, "SECRET_ACCESS_KEY": KEY}
+    remote = {
+        "TYPE": "s3",
+        "PROVIDER": "Minio",
+        "ENDPOINT": endpoint,
+        "ACCESS_KEY_ID": KEY_ID,
+        "SECRET_ACCESS_KEY": KEY,
+    }
     env = {"PATH": os.environ["PATH"]} | {f"RCLONE_CONFIG_S3_{name}": value for name, value in remote.items()}
     # With these two, rclone lists in few requests and sends no HEAD for each file: its quickest way.
     quick = ["--fast-list", "--use-server-modtime", "--transfers", "32", "--checkers", "32"]

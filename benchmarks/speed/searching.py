@@ -20,9 +20,20 @@ NO_LITERAL = (r"[A-Z]{4}\d{4}", False)
 
 def ripgrep(tree, regex, ignore_case):
     """Its hits, and its CPU time."""
-    argv = ["rg", "--no-config", "--hidden", "--no-ignore-parent", "--line-number", "-i" if ignore_case else "-s", regex, "."]
+    argv = [
+        "rg",
+        "--no-config",
+        "--hidden",
+        "--no-ignore-parent",
+        "--line-number",
+        "-i" if ignore_case else "-s",
+        regex,
+        ".",
+    ]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output = subprocess.run(argv, cwd=tree, capture_output=True, stdin=subprocess.DEVNULL).stdout.decode(errors="replace")
+    output = subprocess.run(argv, cwd=tree, capture_output=True, stdin=subprocess.DEVNULL).stdout.decode(
+        errors="replace"
+    )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return places(output.replace("\n./", "\n").removeprefix("./")), sum(after[:2]) - sum(before[:2])
 
@@ -80,4 +91,9 @@ def under_load(table, home):
                 busy.append(answer[1] - began)
                 time.sleep(0.002)
     table.row("Small read during a search, median", median(busy), "when idle", median(idle))
-    table.row("Small read during a search, 99th percentile", quantiles(busy, n=100)[98], "when idle", quantiles(idle, n=100)[98])
+    table.row(
+        "Small read during a search, 99th percentile",
+        quantiles(busy, n=100)[98],
+        "when idle",
+        quantiles(idle, n=100)[98],
+    )

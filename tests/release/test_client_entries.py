@@ -1,0 +1,72 @@
+import json
+import os
+import pty
+import subprocess
+import tomllib
+from contextlib import closing
+
+import pytest
+
+from support.wire import COMMAND, StdioClient, run
+
+CAPS = {
+    "claude-code": 50_000, "claude-desktop": 50_000, "cursor": 50_000, "vscode": 8_000, "cline": 8_000,
+    "codex": 10_240, "gemini": 40_000,
+}  # fmt: skip
+
+
+def entry_for(client, *arguments, env, cwd):
+    done = run("config", client, *arguments, env=env, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    if client == "codex":
+        return tomllib.loads(done.stdout)["mcp_servers"]["vfs-mcp"], done
+    return json.loads(done.stdout)["servers" if client == "vscode" else "mcpServers"]["vfs-mcp"], done
+
+
+@pytest.mark.parametrize("client", CAPS)
+def test_the_entry_works_from_anywhere_and_fits_the_client(disk, client):
+    disk.fill({'my "é" app/big.txt': "line\n" * 20_000, 'my "é" app/.env': "KEY=1"})
+    entry, _ = entry_for(client, 'my "é" app', "--deny-secrets", env=disk.env, cwd=disk.dir)
+    assert os.path.isabs(entry["command"])
+    with closing(StdioClient(entry["args"], disk.env | {"PATH": ""}, "/", command=[entry["command"]])) as server:
+        assert server.call("list_files").data == ["big.txt"]
+        answer = server.call("read_content", paths=["big.txt"])
+    assert answer.cursor and CAPS[client] // 2 < answer.size <= CAPS[client]
+
+
+def test_host_paths_become_absolute_and_a_chosen_budget_stays(disk):
+    (disk.home / "vfs.toml").write_text("max_output = 1234\n")
+    flags = ["--config", "../vfs.toml", "--audit-log", "~/log", "--deny", "a", "--deny", "b"]
+    entry, _ = entry_for("cline", *flags, env=disk.env, cwd=disk.dir)
+    host_paths = ["--config", f"{disk.home}/vfs.toml", "--audit-log", f"{disk.home}/log"]
+    assert entry["args"] == [disk.url, *host_paths, "--deny", "a", "--deny", "b", "--max-output", "1234"]
+
+
+@pytest.mark.parametrize("client", ["cursor", "codex"])
+def test_no_secret_is_printed(disk, client):
+    env = disk.env | {"AWS_ACCESS_KEY_ID": "hush1", "AWS_SECRET_ACCESS_KEY": "hush2", "VFS_MCP_TOKEN": "hush3"}
+    options = ["-o", "secret=hush4", "-o", 'client_kwargs={"aws_session_token": "hush5"}', "-o", "anon=false"]
+    entry, done = entry_for(client, "s3://b/p", *options, env=env | {"AWS_PROFILE": "work"}, cwd=disk.dir)
+    assert "hush" not in done.stdout + done.stderr and "-o secret" in done.stderr
+    assert (entry["args"][:3], entry["env"]) == (["s3://b/p", "-o", "anon=false"], {"AWS_PROFILE": "work"})
+    entry, done = entry_for(client, "sftp://me:hush@localhost/srv", env=env, cwd=disk.dir)
+    assert entry["args"][0] == "sftp://me@localhost/srv" and "password" in done.stderr
+
+
+@pytest.mark.parametrize(("arguments", "words"), [(["cursr"], "'cursor'"), (["cursor", "nowhere"], "does not exist")])
+def test_a_mistake_is_named(disk, arguments, words):
+    done = run("config", *arguments, env=disk.env, cwd=disk.dir)
+    assert (done.returncode, done.stdout) == (1, "") and words in done.stderr
+
+
+def test_in_a_terminal_it_says_what_it_waits_for(disk):
+    keyboard, terminal = pty.openpty()
+    pipes = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([COMMAND, disk.url], env=disk.env, **pipes) as server:
+        said = server.stderr.readline()
+        os.write(keyboard, b"\x04")
+        assert (server.stdout.read(), server.wait()) == (b"", 0)
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"waiting for an MCP client" in said
+    assert run(disk.url, env=disk.env).stderr == ""
