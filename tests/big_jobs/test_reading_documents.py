@@ -1,9 +1,11 @@
 """Documents through read_content. tests/documents checks the extraction itself."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 
+import pypdf
 import pytest
 
 from vfs_mcp import limits
@@ -51,6 +53,19 @@ def test_a_damaged_document_spoils_no_other(box):
     assert answer.codes == ["UNSUPPORTED", "UNSUPPORTED", None]
     assert all("damaged" in item["error"] for item in answer.data[:2])
     assert answer.data[2]["content"] == "hi"
+
+
+def test_a_locked_pdf_and_one_with_no_text_say_which_they_are(memory):
+    writer = pypdf.PdfWriter()
+    writer.add_blank_page(100, 100)
+    writer.write(blank := io.BytesIO())
+    writer.encrypt("password")
+    writer.write(locked := io.BytesIO())
+    memory.fill({"blank": blank.getvalue(), "locked": locked.getvalue()})
+    answer = memory.call("read_content", paths=["blank", "locked"])
+    assert answer.codes == ["UNSUPPORTED"] * 2
+    assert "no text" in answer.data[0]["error"]
+    assert "encrypted" in answer.data[1]["error"]
 
 
 def test_a_document_past_the_limit(box, monkeypatch):

@@ -117,6 +117,21 @@ def test_a_miss_explains_itself(pattern, words):
     assert words in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        ("first\rsecond\r", "CR alone"),
+        ("first \nsecond\n", "end of a line"),
+        ("sent\nx = first_value + other_value + the_secnd + yet_another_value\n", "2|x = "),
+    ],
+)
+def test_a_miss_in_an_unusual_file_names_the_cause(text, words):
+    with pytest.raises(NoMatch) as raised:
+        edited(text, "the_second" if "secnd" in text else "first\nsecond", "x")
+    assert words in str(raised.value)
+
+
 def test_changes_refer_to_the_text_as_it_was():
     edits = [
         Edit(pattern="b", replacement="a"),

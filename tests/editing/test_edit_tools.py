@@ -1,5 +1,6 @@
 """The three edit tools on every backend: replies, guards, all or nothing, limits."""
 
+import errno
 import hashlib
 
 import pytest
@@ -112,6 +113,32 @@ def test_a_lost_race_is_retried_on_the_new_content(box, interrupt, edit):
 def test_a_lost_race_with_a_hash_changes_nothing(box, interrupt, edit):
     assert edit(box, ["a", "b"], sha("old\n")).codes == ["ABORTED", "CONFLICT"]
     assert box.tree() == {"a": b"old\n", "b": b"old\ntheirs\n"}
+
+
+@each_tool
+def test_a_write_that_fails_takes_back_the_others(box, edit, monkeypatch):
+    box.fill(dict.fromkeys("abc", "old\n"))
+    write = box.root.fs.backend.write
+
+    def full_at_c(path, *more, **how):
+        if path == "c":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, *more, **how)
+
+    monkeypatch.setattr(box.root.fs.backend, "write", full_at_c)
+    assert edit(box, ["a", "b", "c"]).is_error
+    assert box.tree() == dict.fromkeys("abc", b"old\n")
+
+
+def test_edits_sent_at_once_to_two_servers_all_land(disk):
+    disk.fill({"a": "".join(f"old {n}\n" for n in range(20))})
+    servers, sent = [disk.serve(), disk.serve()], []
+    for n in range(20):
+        changes = [{"path": "a", "search_pattern": f"old {n}", "replace_content": f"new {n}"}]
+        sent.append(servers[n % 2].send("tools/call", {"name": "edit_file", "arguments": {"changes": changes}}))
+    for n, request in enumerate(sent):
+        servers[n % 2].receive(request)
+    assert disk.get("a").decode() == "".join(f"new {n}\n" for n in range(20))
 
 
 def test_lines_by_number(box):

@@ -111,7 +111,7 @@ def _hunk_splice(draft: Draft, hunk: Hunk) -> Splice:
         new = new.removesuffix("\n")
     elif search != there:
         raise NoMatch(
-            f"'search' does not equal lines {first} to {hunk.end_line}. Copy them exactly. They are:\n"
+            f"'search' does not equal lines {first} to {hunk.end_line}. Copy them exactly.\nThey are:\n"
             + numbered(draft.lines, first, count)
         )
     return draft.with_strays(draft.over_lines(first, count, new.split("\n") if hunk.replacement or not count else []))
