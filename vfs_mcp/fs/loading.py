@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _REPORT_EVERY = 2_000
 
 
-def load_folder(folder: Path, into: Backend, rules: PathRules | None = None) -> None:
+def load_folder(folder: Path, into: Backend, rules: PathRules) -> None:
     """A link to a file inside the folder becomes a copy of it. Other links and special files are left out.
 
     So is a link to a file that `rules` deny, since the copy would shed the rule.
@@ -34,7 +34,7 @@ def load_folder(folder: Path, into: Backend, rules: PathRules | None = None) -> 
                     continue
                 try:
                     path = source.resolve(entry.path, True) if entry.kind == "link" else entry.path
-                    if rules and path != entry.path:
+                    if path != entry.path:
                         rules.check(path)
                     data, _ = source.read(path)
                 except OSError:

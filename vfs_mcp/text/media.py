@@ -55,7 +55,9 @@ def image_fault(data: bytes) -> str | None:
             image.draft(None, (1, 1))  # a JPEG then decodes at an eighth of its size, so none is too big to check
             if image.width * image.height <= _DECODED_PIXELS:
                 image.load()
-            else:
+        if data.startswith(b"\x89PNG"):
+            # Decoding stops at the last pixel; strict decoders also want every checksum and the closing chunk.
+            with Image.open(io.BytesIO(data), formats=["PNG"]) as image:
                 image.verify()
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         return too_wide
