@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -60,19 +61,26 @@ class Changes:
                     _run(attempt, planner, outcome, together)
             except VfsError as error:
                 failure = attempt.take_back_all(error)
-                attempt.finish()
+                with suppress(VfsError):  # recovery closes the record, and the first failure is the one to tell
+                    attempt.finish()
                 raise failure from None
             try:
                 outcome.change_id = attempt.finish()
-            except VfsError:
-                # The record could not be closed, so recovery would undo this later. Better now, and say so.
-                if self.history:
-                    recover(self._fs, self.history)
-                raise
+            except VfsError as error:
+                raise self._unrecorded(error) from None
         if steps := [step for taken in outcome.steps for step in taken]:
             for listener in list(self.listeners):
                 listener(steps)
         return outcome
+
+    def _unrecorded(self, error: VfsError) -> VfsError:
+        """The record could not be closed, so recovery would roll the change back later. Better now, and say so."""
+        assert self.history
+        try:
+            recover(self._fs, self.history)
+        except VfsError:
+            return Unavailable(f"{error} Some of this change may show until the next one rolls it back.")
+        return Unavailable(f"{error} This one was rolled back.")
 
     def recover_at_start(self) -> None:
         """A broken history must not stop reads, so this only warns; each change will fail with the same words."""

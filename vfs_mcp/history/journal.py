@@ -134,8 +134,10 @@ class Journal:
     def close(self) -> None:
         record = self.record
         if record.plans and not record.done:
-            self._append({"done": self._versions} | ({"torn": True} if record.torn else {}))
-        # From here the change stands. Recovery finishes whatever of the rest fails.
+            self._append({"done": self._versions} | ({"torn": True} if record.torn else {}), sync=False)
+            with suppress(OSError):  # from here the change stands, since recovery would read that line
+                self._shelf.sync(self._name)
+        # Recovery finishes whatever of the rest fails.
         with suppress(OSError):
             if record.plans:
                 self._shelf.rename(self._name, record_name(self._number))
@@ -166,10 +168,11 @@ class Journal:
                 self._shelf.remove(name)
             raise
 
-    def _append(self, value: dict[str, Any] | None) -> None:
+    def _append(self, value: dict[str, Any] | None, sync: bool = True) -> None:
         """It also cuts off whatever lies past the record's known end."""
         text = records.line(value) if value else b""
         with history_faults():
             self._shelf.write(self._name, [text], self.record.lengths[-1])
-            self._shelf.sync(self._name)
+            if sync:
+                self._shelf.sync(self._name)
         self.record.lengths[-1] += len(text)

@@ -148,6 +148,6 @@ def history_faults() -> Iterator[None]:
         raise
     except OSError as error:
         raise Unavailable(
-            f"The undo history's state folder cannot be used ({reason(error)}), so nothing was changed. The user can "
+            f"The undo history's state folder cannot be used ({reason(error)}), so changes are refused. The user can "
             "repair it or free space, or start the server with --history DIR or --no-history."
         ) from None

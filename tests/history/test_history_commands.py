@@ -1,0 +1,68 @@
+"""`vfs-mcp history` and `vfs-mcp undo`."""
+
+import re
+
+import pytest
+
+from support.trees import state_of, undo, write_all
+from support.wire import run
+
+
+@pytest.mark.parametrize("where", ["disk", "bucket"])
+def test_both_work_while_a_server_runs(request, where):
+    box = request.getfixturevalue(where)
+    box.fill({"a": "old\n"})
+    server = box.serve()
+    change = server.call("write_content", items=[{"path": "a", "content": "new\n"}]).notes["change_id"]
+    undone = run("undo", box.url, env=box.env)
+    redo = re.fullmatch(rf"Undid change {change}:\n  a\nTo redo it, undo change (\S+)\.\n", undone.stdout)[1]
+    assert box.get("a") == b"old\n"
+    table = re.sub(
+        r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "YYYY-MM-DD hh:mm:ss", run("history", box.url, env=box.env).stdout
+    )
+    assert table.splitlines() == [
+        "ID      TIME                 TOOL            STATE   PATHS",
+        f"{redo}  YYYY-MM-DD hh:mm:ss  undo of {change}          a",
+        f"{change}  YYYY-MM-DD hh:mm:ss  write_content   undone  a",
+    ]
+    assert server.call("undo_changes", id=redo).data["success"]
+    assert box.get("a") == b"new\n"
+
+
+def test_a_diff_is_coloured_on_request_and_never_carries_a_files_escapes(disk):
+    disk.fill({"a": "old\n"})
+    write_all(disk, {"a": "\x1b[2Jnew\n", "b": "other\n"})
+    plain = run("history", "--id", "1", "--path", "a", env=disk.env, cwd=disk.dir).stdout
+    assert plain.endswith("\n\n--- a\n+++ a\n@@ -1,1 +1,1 @@\n-old\n+\\x1b[2Jnew\n") and "\x1b" not in plain
+    coloured = run("history", disk.url, "--id", "1", env=disk.env | {"FORCE_COLOR": "1"}).stdout
+    assert "\x1b[31m-old\x1b[0m\n\x1b[32m+\\x1b[2Jnew\x1b[0m\n" in coloured
+
+
+def test_the_table_shows_each_state(disk):
+    write_all(disk, {f"file-{number:02}": "x" for number in range(30)})
+    undo(disk, paths=["file-00"])
+    disk.write("b", "1")
+    disk.call("delete_items", paths=["b"], permanent=True)
+    (state_of(disk) / "changes/00000003").write_text("noise")
+    rows = run("history", disk.url, env=disk.env).stdout.splitlines()
+    assert rows[1].split()[-2:] == ["permanent", "b"] and rows[2].split()[:2] == ["3", "damaged"]
+    assert "partly undone  file-00, " in rows[4] and rows[4].endswith("file-05 and 24 more")
+
+
+def test_a_refused_undo_fails_with_its_reason(disk):
+    disk.write("a", "1")
+    disk.fill({"a": "theirs"})
+    result = run("undo", disk.url, env=disk.env)
+    assert (result.returncode, result.stdout) == (1, "") and "CONFLICT: 'a' has changed since" in result.stderr
+
+
+def test_looking_at_an_empty_history_makes_none(disk):
+    assert run("history", disk.url, env=disk.env).stdout == "No changes are recorded for this root.\n"
+    assert not (disk.home / "state").exists()
+
+
+def test_check_evicts_nothing(disk):
+    for number in range(3):
+        disk.write("a", str(number))
+    assert run("check", disk.url, "--history-size", "1", env=disk.env).returncode == 0
+    assert len(disk.call("list_changes").data) == 3

@@ -1,0 +1,323 @@
+"""The store: its size, its privacy, and what happens when it is damaged, full or read-only."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import stat
+import tracemalloc
+
+import pytest
+
+from support.trees import before_call, listed, snapshot, state_of, stored_size, undo, write_all
+from vfs_mcp import limits
+from vfs_mcp.errors import InvalidArgument
+from vfs_mcp.history import records
+from vfs_mcp.history.shelves import DiskShelf
+
+
+@pytest.fixture(autouse=True)
+def _no_syncs(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+def blob(box, data):
+    return state_of(box) / "blobs" / hashlib.sha256(data).hexdigest()
+
+
+@pytest.mark.parametrize(("size", "count"), [(2000, 30), (10, 300)])
+def test_the_oldest_changes_make_room_and_all_that_is_listed_can_be_undone(disk, size, count):
+    disk.options["history_size"] = bound = 20_000 if count < 100 else 60_000
+    for number in range(count):
+        disk.write("a", f"{number:{size}}")
+        assert stored_size(disk) <= bound
+    kept = [int(one["id"].partition("-")[0]) for one in listed(disk, limit=1000)]
+    assert kept == list(range(count, count - len(kept), -1)) and count // 5 < len(kept) < count
+    disk.restart(history_size=10**9)
+    assert disk.call("undo_changes", id="1").codes == ["NOT_FOUND"]
+    for _ in kept:
+        undo(disk)
+    assert int(disk.get("a")) == kept[-1] - 2
+
+
+def test_the_number_of_changes_is_bounded(memory, monkeypatch):
+    monkeypatch.setattr(limits, "HISTORY_CHANGES", 10)
+    for number in range(25):
+        memory.write("a", str(number))
+    assert 9 <= len(listed(memory)) <= 10
+
+
+def test_bytes_that_an_evicted_change_shares_with_a_kept_one_stay(disk):
+    disk.options["history_size"] = 5000
+    disk.fill({"a": "S" * 2000, "b": "S" * 2000, "c": "C" * 2000, "d": "D" * 2000})
+    for path in "acbd":
+        disk.call("delete_items", paths=[path])
+    assert [one["paths"] for one in listed(disk)] == [["d"], ["b"]]
+    undo(disk)
+    assert disk.call("undo_changes").data["paths"] == ["b"] and disk.get("b") == b"S" * 2000
+
+
+def test_what_will_not_fit_is_refused_and_evicts_nothing(box):
+    box.options["history_size"] = 5000
+    box.fill({"big": "x" * 6000, "a": "a" * 3000, "b": "b" * 3000})
+    first = box.write("small", "1").notes["change_id"]
+    for answer in (box.write("big", ""), box.move("small", "big", overwrite=True)):
+        assert answer.codes == ["TOO_LARGE"] and "permanent" in answer.text and "--history-size" in answer.text
+    assert [one["id"] for one in listed(box)] == [first]
+    assert box.call("delete_items", paths=["a", "b"]).codes == [None, "TOO_LARGE"]
+    assert (box.get("big"), box.get("b")) == (b"x" * 6000, b"b" * 3000)
+
+
+def test_a_rename_a_copy_and_an_append_store_no_bytes(box):
+    box.options["history_size"] = 5000
+    box.fill({"d/big": "x" * 50_000})
+    assert not any(box.move("d", "e").codes + box.move("e/big", "big").codes)
+    undo(box)
+    undo(box)
+    assert not any(box.copy("d/big", "copy").codes + box.write("copy", "+", append=True).codes)
+    assert len(listed(box)) == 6
+
+
+def test_equal_bytes_are_stored_once(disk):
+    disk.fill({f"d/{number}": "same" for number in range(5)})
+    disk.call("delete_items", paths=["d"])
+    assert list((state_of(disk) / "blobs").iterdir()) == [blob(disk, b"same")]
+
+
+def test_a_large_file_streams_into_the_history_and_back(disk):
+    disk.fill({"big": os.urandom(2**20) * 48})
+    digest = hashlib.sha256(disk.get("big")).digest()
+    disk.write("warm", "up")
+    tracemalloc.start()
+    try:
+        disk.call("delete_items", paths=["big"])
+        undo(disk)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * limits.CHUNK_BYTES
+    assert hashlib.sha256(disk.get("big")).digest() == digest
+
+
+def test_a_change_touches_as_much_of_the_store_however_many_are_kept(disk, monkeypatch):
+    calls = []
+    for method in ("names", "size", "chunks", "write", "rename", "remove"):
+        before_call(monkeypatch, DiskShelf, method, lambda _, name, *rest, how=method: calls.append((how, name)))
+    costs = []
+    for number in range(150):
+        calls.clear()
+        disk.write("a", str(number))
+        costs.append(len(calls))
+    assert set(costs[2:]) == {costs[2]}
+    assert [name for how, name in calls if how == "names"] == ["pending"]
+
+
+def test_the_old_bytes_and_the_record_are_synced_before_the_root_is_touched(disk, monkeypatch):
+    disk.fill({"a": "old"})
+    events = []
+    before_call(monkeypatch, DiskShelf, "sync", lambda _, name: events.append(name.partition("-")[0]))
+    before_call(monkeypatch, disk.root.fs.backend, "write", lambda *_: events.append("the root"))
+    disk.write("a", "new")
+    assert events == ["pending/bytes", "blobs", "pending/00000001", "pending", "the root", "pending/00000001"]
+
+
+def test_it_is_private_whatever_the_umask(disk):
+    disk.fill({"a": "old"})
+    umask = os.umask(0)
+    try:
+        disk.write("a", "new")
+    finally:
+        os.umask(umask)
+    modes = {(item.is_dir(), stat.S_IMODE(item.stat().st_mode)) for item in (disk.home / "state").rglob("*")}
+    assert modes == {(True, 0o700), (False, 0o600)}
+
+
+def test_a_memory_root_leaves_nothing_on_disk(memory):
+    memory.options["history"] = memory.home / "state"
+    memory.write("a", "1")
+    memory.write("a", "2")
+    undo(memory)
+    assert memory.get("a") == b"1"
+    memory.root.close()
+    assert list((memory.home / "state").iterdir()) == []
+
+
+def test_two_roots_in_one_state_folder_share_nothing(disk):
+    disk.write("a", "1")
+    disk.url = str(disk.outside)
+    disk.restart()
+    assert listed(disk) == []
+
+
+def test_a_state_folder_under_the_root_is_denied_to_every_tool(disk):
+    disk.options["history"] = disk.dir / "top/state"
+    disk.fill({"a": "old words"})
+    assert write_all(disk, {"top/b": "B", "a": "new"}).codes == [None, None]  # both need `top` to be made
+    (disk.dir / "link").symlink_to("top/state")
+    (own,) = os.listdir(disk.dir / "top/state")
+    assert disk.call("list_files", recursive=True, include_ignored=True).data == ["a", "link", "top/", "top/b"]
+    assert disk.call("search_files", regex="old words", include_ignored=True).data == []
+    answers = [
+        disk.call("read_content", paths=[f"top/state/{own}/head"]),
+        disk.call("read_content", paths=[f"link/{own}/head"]),
+        disk.write("top/state/x", "x"),
+        disk.call("delete_items", paths=["top"], permanent=True),
+        disk.move("top", "other"),
+        disk.copy("top", "other"),
+    ]
+    assert [answer.codes for answer in answers] == [["DENIED"]] * 6
+    undo(disk)
+    assert disk.get("a") == b"old words"
+
+
+def test_replacing_a_link_on_the_way_does_not_move_the_state_folder(disk):
+    (disk.home / "elsewhere").mkdir()
+    (disk.dir / "way").symlink_to(disk.home / "elsewhere")
+    disk.options["history"] = disk.dir / "way/state"
+    disk.fill({"a": "old"})
+    disk.call("delete_items", paths=["way"])
+    disk.write("a", "new")
+    assert disk.tree() == {"a": b"new"}
+
+
+def test_the_root_cannot_be_the_state_folder(disk):
+    disk.options["history"] = disk.dir
+    with pytest.raises(InvalidArgument, match="--history"):
+        disk.call("list_files")
+
+
+DAMAGE = {
+    "a flipped byte": lambda data: data.replace(b'"b"', b'"c"'),
+    "a flipped version": lambda data: data.replace(b'"version":1', b'"version":9'),
+    "cut short": lambda data: data[:-5],
+    "empty": lambda data: b"",
+    "zeros": lambda data: bytes(len(data)),
+    "a path that climbs": lambda data: (
+        data.splitlines(True)[0]
+        + records.line({"plan": [{"op": "mkdir", "path": "../x"}]})
+        + records.line({"done": {}})
+    ),
+}
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_record_spoils_no_other(disk, how):
+    ids = [disk.write(path, "1").notes["change_id"] for path in "ab"]
+    record = state_of(disk) / "changes/00000002"
+    record.write_bytes(DAMAGE[how](record.read_bytes()))
+    answer = disk.call("list_changes")
+    assert [one["id"] for one in answer.data] == ids[:1] and "change 2 is damaged" in answer.notes["hint"]
+    for arguments in ({}, {"id": ids[1]}):
+        assert "change 2 is damaged" in disk.call("undo_changes", **arguments).data["error"]
+    assert undo(disk, id=ids[0]).notes["change_id"].startswith("3-")
+    assert disk.tree() == {"b": b"1"}
+
+
+@pytest.mark.parametrize("damage", [lambda file: file.write_bytes(b"X"), lambda file: file.unlink()])
+def test_a_damaged_copy_is_never_written_back(disk, damage):
+    disk.fill({"a": "A", "b": "B"})
+    write_all(disk, {"a": "new", "b": "new"})
+    damage(blob(disk, b"A"))
+    assert "copy of 'a' is damaged" in disk.call("undo_changes").data["error"]
+    assert disk.tree() == {"a": b"new", "b": b"new"} and len(listed(disk)) == 1
+    undo(disk, paths=["b"])
+    assert disk.tree() == {"a": b"new", "b": b"B"}
+
+
+def test_a_damaged_copy_is_replaced_when_a_change_needs_those_bytes(disk):
+    disk.write("a", "one")
+    blob(disk, b"one").write_bytes(b"own")
+    disk.write("a", "two")
+    undo(disk)
+    assert disk.get("a") == b"one"
+
+
+@pytest.mark.parametrize("name", ["head", "format.json"])
+@pytest.mark.parametrize("damage", ["gone", "empty", "noise", "stale"])
+def test_the_head_and_the_mark_are_made_again(disk, name, damage):
+    disk.write("a", "1")
+    file = state_of(disk) / name
+    stale = file.read_bytes()
+    disk.write("a", "2")
+    file.unlink()
+    if damage != "gone":
+        file.write_bytes({"empty": b"", "noise": b"\xff[\t1\n", "stale": stale}[damage])
+    assert len(listed(disk)) == 2
+    assert disk.write("a", "3").notes["change_id"].startswith("3-")
+    for _ in range(3):
+        undo(disk)
+    assert disk.tree() == {}
+
+
+def test_a_head_from_before_an_eviction_does_not_reuse_numbers(disk):
+    disk.options["history_size"] = 1500
+    disk.write("a", "0")
+    stale = (state_of(disk) / "head").read_bytes()
+    for number in range(10):
+        disk.write("a", str(number))
+    (state_of(disk) / "head").write_bytes(stale)
+    assert disk.write("a", "last").notes["change_id"].startswith("12-")
+
+
+def test_a_state_folder_that_is_wiped_starts_again_with_new_ids(disk):
+    disk.write("a", "1")
+    shutil.rmtree(disk.home / "state")
+    assert listed(disk) == []
+    disk.write("a", "2")
+    undo(disk)
+    assert disk.get("a") == b"1"
+
+
+def test_a_newer_format_stops_changes_and_not_reads_and_is_left_alone(disk):
+    disk.write("a", "1")
+    (state_of(disk) / "format.json").write_text(json.dumps({"version": 2}))
+    (state_of(disk) / "pending/something").write_text("new")
+    before = {file: file.read_bytes() for file in state_of(disk).rglob("*") if file.is_file()}
+    disk.restart()
+    assert disk.call("read_content", paths=["a"]).data[0]["content"] == "1"
+    for answer in (disk.write("a", "2"), disk.call("list_changes"), disk.call("undo_changes")):
+        assert answer.codes == ["UNSUPPORTED"] and "Upgrade vfs-mcp" in answer.text
+    assert {file: file.read_bytes() for file in state_of(disk).rglob("*") if file.is_file()} == before
+    disk.restart(no_history=True)
+    assert disk.write("a", "2").codes == [None]
+
+
+def test_a_state_folder_that_cannot_be_made(disk):
+    disk.options["history"] = disk.outside / "secret.txt" / "state"
+    disk.fill({"a": "old", "b": "B"})
+    answer = disk.write("a", "new")
+    assert answer.codes == ["UNAVAILABLE"] and "--no-history" in answer.text and str(disk.home) not in answer.text
+    assert disk.call("read_content", paths=["a"]).data[0]["content"] == "old"
+    assert disk.call("delete_items", paths=["b"], permanent=True).codes == [None]
+    assert disk.tree() == {"a": b"old"}
+
+
+@pytest.mark.parametrize("fault", ["full", "full once", "read-only"])
+def test_a_state_folder_that_fails_at_any_point_leaves_a_change_undoable_or_unmade(disk, monkeypatch, fault):
+    disk.fill({"a": "old", "b": "old too"})
+    first, left, outcomes = snapshot(disk), [None], set()
+
+    def fail(_, name, *rest):
+        if left[0] is not None:
+            left[0] -= 1
+            if left[0] == -1 or (left[0] < 0 and fault != "full once"):
+                raise OSError(errno.EROFS if fault == "read-only" else errno.ENOSPC, "no", "/host/path")
+
+    for method in ("write", "sync", *(("rename", "remove") if fault == "read-only" else ())):
+        before_call(monkeypatch, DiskShelf, method, fail)
+    for at in range(100):
+        left[0] = at
+        answer = disk.call("replace_content", paths=["a", "b"], operations=[{"search": "old", "replace": str(at)}])
+        reached, left[0] = left[0] < 0, None
+        outcomes.add(answer.is_error)
+        if answer.is_error:
+            assert "state folder cannot be used" in answer.text and "/host" not in answer.text
+        else:
+            assert disk.get("a") == str(at).encode()
+            undo(disk, id=answer.notes["change_id"])
+        assert snapshot(disk) == first, at
+        if not reached:
+            break
+    assert outcomes == {False, True} and not reached
+    assert all(one["undone"] or "undoes" in one for one in listed(disk, limit=1000))

@@ -1,0 +1,80 @@
+"""Every release must open, recover and undo a history of format version 1. Never regenerate the fixture.
+
+It holds every kind of step, a permanent delete, a partial undo, and a change that a kill cut short.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.trees import listed, snapshot, state_of, undo
+from vfs_mcp.history import records
+
+FIXTURE = Path(__file__).parent / "fixtures" / "version-1"
+TREES = json.loads((FIXTURE / "trees.json").read_text(encoding="utf-8"))
+
+
+def described(box):
+    return {
+        path: {"link": held}
+        if isinstance(held, str)
+        else {"mode": f"{mode:o}"} | ({} if path.endswith("/") else {"text": held.decode()})
+        for path, (held, mode) in snapshot(box).items()
+    }
+
+
+@pytest.fixture
+def opened(disk):
+    for path, item in TREES["killed"].items():
+        if "link" in item:
+            (disk.dir / path).symlink_to(item["link"])
+        else:
+            disk.fill({path: item.get("text", "")})
+            (disk.dir / path).chmod(int(item["mode"], 8))
+    disk.root.changes.check_history()
+    shutil.copytree(FIXTURE / "state", state_of(disk), dirs_exist_ok=True)
+    return disk
+
+
+def test_it_is_recovered_listed_and_shown(opened):
+    changes = listed(opened)[::-1]
+    assert described(opened) == TREES["recovered"] != TREES["killed"]
+    assert [one["tool"].partition("_")[0] for one in changes] == [
+        "delete", "write", "undo", "write", "chmod", "copy", "move", "move", "delete",
+    ]  # fmt: skip
+    assert changes[0]["permanent"] and changes[1]["partly_undone"] and changes[2]["undoes"] == changes[1]["id"]
+    assert changes[1]["paths"] == ["new/café.txt", "notes.txt"]
+    assert "-one\n+two\n" in listed(opened, id="2")[0]["diff"]
+
+
+def test_it_is_undone_to_its_first_tree(opened):
+    for _ in range(7):
+        undo(opened)
+    assert described(opened) == TREES["first"]
+    assert opened.call("undo_changes").codes == ["UNSUPPORTED"]
+
+
+def test_the_fixture_has_every_kind_of_step():
+    kept = [records.parse(file.read_bytes(), 0) for file in (FIXTURE / "state/changes").iterdir()]
+    ops = {step.op for record in kept for step in record.steps}
+    assert ops == {"write", "append", "copy", "link", "move", "remove", "mkdir", "set"}
+
+
+def test_the_lines_that_buckets_and_outages_add():
+    lines = [
+        {"version": 1, "id": "1-abcd", "time": "2026-01-01T00:00:00.000Z", "tool": "copy_items", "later": "field"},
+        {
+            "plan": [
+                {"op": "copy", "path": "b", "after": {"kind": "file", "versions": ["x"], "later": 1}, "origin": "a"}
+            ]
+        },
+        {"plan": [{"op": "mkdir", "path": "d", "after": {"kind": "directory"}}]},
+        {"settled": 1},
+        {"dropped": True},
+        {"done": {"0": "y"}, "torn": True},
+    ]
+    record = records.parse(b"".join(map(records.line, lines)), 1)
+    assert record.plans == [[records.Step("copy", "b", None, records.State("file", versions=("x", "y")), origin="a")]]
+    assert (record.settled, record.done, record.torn) == (1, True, True)

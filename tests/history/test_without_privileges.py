@@ -1,0 +1,53 @@
+"""Modes that stop an ordinary user. Run as root, the server is started without root's capabilities."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support.trees import snapshot, state_of
+from support.wire import COMMAND
+
+
+@pytest.fixture
+def server(disk):
+    prefix = ["setpriv", "--inh-caps=-all", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    if prefix and not (shutil.which("setpriv") and subprocess.run([*prefix, "true"]).returncode == 0):
+        pytest.skip("root ignores modes, and setpriv cannot drop that here")
+    yield disk.serve(command=[*prefix, COMMAND])
+    subprocess.run(["chmod", "-R", "u+rwX", disk.home], check=True)
+
+
+def transfer(server, tool, source, destination):
+    answer = server.call(tool, operations=[{"source": source, "destination": destination, "overwrite": True}])
+    assert answer.codes == [None], answer
+
+
+def test_moves_and_copies_of_what_is_read_only_are_undone(disk, server):
+    disk.fill({"d/locked/a": "A", "fixed": "F", "open": "O"})
+    (disk.dir / "d/locked").chmod(0o555)
+    (disk.dir / "fixed").chmod(0o444)
+    first = snapshot(disk)
+    for change in (("move_items", "d", "e"), ("copy_items", "fixed", "open"), ("copy_items", "d", "e")):
+        transfer(server, *change)
+        answer = server.call("undo_changes")
+        assert snapshot(disk) == first, answer
+
+
+def test_what_cannot_be_read_is_not_deleted_unasked(disk, server):
+    disk.fill({"a": "A"})
+    (disk.dir / "a").chmod(0)
+    answer = server.call("delete_items", paths=["a"])
+    assert answer.codes == ["DENIED"] and "permanent: true" in answer.text
+    transfer(server, "move_items", "a", "b")
+    assert not server.call("undo_changes").is_error
+    assert os.listdir(disk.dir) == ["a"]
+
+
+def test_a_read_only_state_folder_refuses_changes_and_still_lists(disk, server):
+    server.call("write_content", items=[{"path": "a", "content": "1"}])
+    subprocess.run(["chmod", "-R", "a-w", state_of(disk)], check=True)
+    answer = server.call("write_content", items=[{"path": "a", "content": "2"}, {"path": "b", "content": "2"}])
+    assert answer.codes == ["UNAVAILABLE"] * 2 and "permission denied" in answer.text
+    assert (disk.tree(), len(server.call("list_changes").data)) == ({"a": b"1"}, 1)
