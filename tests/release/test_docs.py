@@ -42,7 +42,7 @@ def test_config_examples_load(text, tmp_path):
 
 @pytest.mark.parametrize("script", blocks("sh"))
 def test_command_examples_use_real_flags(script):
-    lines = re.findall(r"^(?:\w+=\S+ +)*(?:vfs-mcp|scripts/run) (.*)", script.replace("\\\n", " "), re.M)
+    lines = re.findall(r"^(?:\w+=\S+ +)*(?:vfs-mcp|scripts/run) ((?:'[^']*'|.)*)", script.replace("\\\n", " "), re.M)
     for words in (shlex.split(re.split(r" [|>&<]", line)[0], comments=True) for line in lines):
         if not {"--help", "--version"} & set(words):
             parse([re.sub(r"^\$\w+$", "1", word) for word in words])

@@ -35,14 +35,14 @@ class Lane:
     def take(self, message: Any) -> bool:
         """Start the call, or leave it to the SDK."""
         match message:
-            case {"jsonrpc": "2.0", "method": "tools/call", "id": int() | str() as call_id, "params": {**params}}:
-                pass
+            case {"jsonrpc": "2.0", "method": "tools/call", "id": int() | str() as call_id, "params": dict()}:
+                return self._start(call_id, message["params"])
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as call_id}}:
                 if running := self._running.get(call_id):
                     running.cancelled = True
-                return False
-            case _:
-                return False
+        return False
+
+    def _start(self, call_id: int | str, params: dict[str, Any]) -> bool:
         name, arguments, meta = params.get("name"), params.get("arguments", {}), params.get("_meta", {})
         if not (type(name) is str and type(arguments) is dict and type(meta) is dict and params.keys() <= _CALL_KEYS):
             return False
