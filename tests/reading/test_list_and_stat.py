@@ -4,6 +4,9 @@ import os
 import pytest
 
 from support.small import small_limits
+from vfs_mcp.errors import Cancelled
+from vfs_mcp.fs.backend import Scan
+from vfs_mcp.search.pulse import Pulse
 
 TREE = dict.fromkeys(["a-b", "a.py", "a/b.py", "a/c/d.ts", "a/c/e.tsx", "a0", "B", "é", "empty/"], "")
 KEYS = "path isFile isDirectory isSymbolicLink size atime mtime ctime birthtime mode uid gid".split()  # noqa: SIM905
@@ -113,3 +116,58 @@ def test_a_name_that_is_not_utf8_is_listed_and_read_by_its_escape(disk):
     disk.fill({"caf\udce9/\udcff.txt": "x"})
     assert listed(disk, recursive=True) == [r"caf\xe9/", r"caf\xe9/\xff.txt"]
     assert disk.call("read_content", paths=[r"caf\xe9/\xff.txt"]).data[0]["content"] == "x"
+
+
+def test_a_glob_finds_decomposed_accents(memory):
+    memory.fill({"cafe\u0301.txt": "", "tea.txt": ""})
+    assert listed(memory, file_pattern="café*") == ["cafe\u0301.txt"]
+    assert listed(memory, exclude=["café*"]) == ["tea.txt"]
+
+
+@pytest.mark.parametrize("budget", [500, 32_000])
+@pytest.mark.parametrize("tool", ["list_files", "search_files"])
+def test_unreadable_folders_are_named_and_spoil_nothing(memory, monkeypatch, tool, budget):
+    shut = [f"m{n}-{'x' * 60}" for n in range(8)]
+    memory.fill({"a": "pin", "z": "pin"} | {f"{folder}/f": "pin" for folder in shut})
+    memory.options["max_output"] = budget
+    backend = memory.root.fs.backend
+    plain = backend.entries
+
+    def entries(path):
+        if path:
+            raise PermissionError(13, "Permission denied")
+        return plain(path)
+
+    monkeypatch.setattr(backend, "entries", entries)
+    monkeypatch.setattr(backend, "scan", lambda deep: Scan(backend))
+    if tool == "list_files":
+        pages = memory.pages(tool, recursive=True)
+        assert [path for page in pages for path in page.data] == ["a", *(f"{folder}/" for folder in shut), "z"]
+    else:
+        pages = memory.pages(tool, regex="pin")
+        assert [hit["file"] for page in pages for hit in page.data] == ["a", "z"]
+    assert next(name for page in pages for name in page.notes.get("unreadable", [])).startswith("m0-")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_content", {"paths": ["f"], "start_line": 900}),
+        ("stat_items", {"paths": ["f"], "hash": True}),
+        ("search_files", {"regex": "pin"}),
+    ],
+)
+def test_a_cancelled_call_stops_reading(memory, monkeypatch, tool, arguments):
+    memory.fill({"f": "a line\n" * 1000})
+    backend, pulse, reads = memory.root.fs.backend, Pulse(), []
+    plain = backend.read
+
+    def read(*where):
+        reads.append(where)
+        pulse.cancelled = len(reads) >= 3
+        return plain(*where)
+
+    monkeypatch.setattr(backend, "read", read)
+    with small_limits(64), pytest.raises(Cancelled):
+        memory.dispatcher.call(memory.dispatcher.offer(tool), arguments, pulse, "2025-06-18")
+    assert len(reads) <= 4

@@ -52,3 +52,10 @@ def test_a_bad_start_ends_with_a_short_message(disk, arguments, words):
     done = run(*arguments, env=disk.env, cwd=disk.home)
     assert done.returncode and not done.stdout
     assert words in done.stderr and len(done.stderr.splitlines()) <= 2
+
+
+def test_names_are_utf8_whatever_the_locale(disk):
+    disk.fill({"é": "text"})
+    ascii_only = disk.env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run("call", "read_content", json.dumps({"paths": ["é"]}), "--root", disk.url, env=ascii_only)
+    assert (done.returncode, json.loads(done.stdout)[0]["content"]) == (0, "text")
