@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from ..errors import InvalidArgument
-from ..fs.discovery import is_url
 from ..root import Root, open_root
 from ..settings import M, RootSettings, ServerSettings, TransportSettings, validated
 
@@ -20,7 +19,6 @@ _FIELDS = RootSettings.model_fields | ServerSettings.model_fields | TransportSet
 _NAME_KEY = re.compile("user|profile|name|project|bucket", re.IGNORECASE)
 _GUARDS = ("deny", "protect", "deny_operation")  # flags add to these, so that one never silently lifts another
 _COMMA_LISTS = ("tools", "deny_operation")
-_RULES = ("deny", "protect", "unprotect")
 _HTTP_ONLY = ("host", "port", "stateless", "allow_host", "allow_origin")
 
 
@@ -62,27 +60,13 @@ class Setup:
 
     @contextmanager
     def opened(self) -> Iterator[Root]:
-        url, options = self.url, dict(self.root)
-        if not is_url(url):
-            options |= {name: [_anchored(glob, url) for glob in options[name]] for name in _RULES}
-        with open_root(url, **options) as root:
+        with open_root(self.url, **dict(self.root)) as root:
             if self.config:
                 root.protect(self.config)
             yield root
 
     def _part(self, model: type[M]) -> M:
         return validated(model, {key: one for key, one in self._values.items() if key in model.model_fields}, "option")
-
-
-def _anchored(glob: str, folder: str) -> str:
-    """A rule that is spelled as a host path inside the root, such as `~/app/.env`, would quietly match nothing."""
-    path = os.path.expanduser(glob) if glob.startswith("~/") else glob
-    folder, home = os.path.expanduser(folder), os.path.expanduser("~")
-    for root in (os.path.abspath(folder), os.path.realpath(folder)):
-        # Under a root as short as /src, "/src/*" is more likely what gitignore means by it.
-        if path.startswith(prefix := root.rstrip("/") + "/") and (path != glob or root == home or root.count("/") > 1):
-            return "/" + (path[len(prefix) :] or "*")
-    return glob
 
 
 def _as_lists(values: dict[str, Any]) -> dict[str, Any]:
