@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from .direct import Direct
 from .faults import Refused
 
 KEY_BYTES = 1_024
+_CONTROL = re.compile(r"[\x00-\x1f]")
 # What a PUT would otherwise reset. Responses and requests give them the same names.
 HEADERS = (
     "ContentType", "CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "Metadata",
@@ -87,11 +89,8 @@ class Objects:
         if len((self.prefix + path).encode("utf-8", "replace")) >= KEY_BYTES:
             return None
         prefix = self.folder_key(path)
-        page = self.list(Prefix=prefix, MaxKeys=1)
-        while not page.get("Contents") and page.get("NextContinuationToken"):
-            page = self.list(Prefix=prefix, MaxKeys=1, ContinuationToken=page["NextContinuationToken"])
-        first = page.get("Contents", [])[:1]
-        return Entry(path, "directory", native=first[0]["Key"] == prefix) if first else None
+        first = self._first_key(prefix)
+        return Entry(path, "directory", native=first == prefix) if first else None
 
     def headers(self, entry: Entry) -> dict[str, Any]:
         known = entry if entry.native else self.head(entry.path)
@@ -107,6 +106,20 @@ class Objects:
                 raise refusal.as_os_error(self.client.bucket) from None
             tags = []
         return {"Tagging": urlencode([(tag["Key"], tag["Value"]) for tag in tags], quote_via=quote)} if tags else {}
+
+    def _first_key(self, prefix: str) -> str | None:
+        # Some stores echo the prefix in XML, which cannot hold a control character. Those sort first, so a listing
+        # of what comes before one soon gets there.
+        asked = _CONTROL.split(prefix)[0]
+        how: dict[str, Any] = {"Prefix": asked, "MaxKeys": 1 if asked == prefix else 100}
+        while True:
+            page = self.list(**how)
+            for item in page.get("Contents", ()):
+                if (key := str(item["Key"])) >= prefix:
+                    return key if key.startswith(prefix) else None
+            if not page.get("IsTruncated"):
+                return None
+            how["ContinuationToken"] = page["NextContinuationToken"]
 
     def _head(self, key: str) -> Response:
         try:
@@ -128,8 +141,7 @@ class Objects:
             return
         error = refusal.as_os_error(self.client.bucket)
         if isinstance(error, PermissionError):
-            first = self.list(Prefix=self.key(path), MaxKeys=1).get("Contents", [])
-            if not first or first[0]["Key"] != self.key(path):
+            if self._first_key(self.key(path)) != self.key(path):
                 return
         if not isinstance(error, FileNotFoundError):
             raise error from None

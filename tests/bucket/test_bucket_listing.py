@@ -1,0 +1,122 @@
+"""Walks across the pages of a listing."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import proxy as faults
+from vfs_mcp.fs.backend import Scan
+from vfs_mcp_backends.s3.listing import KeyScan
+from vfs_mcp_backends.s3.objects import Objects
+
+NAMES = ["!", "-", ".a", "a", "a-", "a.b", "a0", "node_modules", "z", "é"]
+WALKS = [
+    {},
+    {"recursive": True},
+    {"recursive": True, "include_ignored": True},
+    {"max_depth": 2},
+    {"recursive": True, "exclude": ["a*/"]},
+]
+
+
+def random_tree(seed):
+    pick, files = random.Random(seed), {}
+
+    def fill(folder, depth):
+        if pick.random() < 0.3:
+            files[folder] = ""
+        if pick.random() < 0.5:
+            files[folder + ".gitignore"] = "\n".join(pick.sample(["-", "a", "/z", "a0/", "!a", "\\!"], 2))
+        for name in pick.sample(NAMES, 4 if depth else 8):
+            if depth < 2 and pick.random() < 0.5:
+                fill(f"{folder}{name}/", depth + 1)
+            else:
+                files[folder + name] = "hit"
+
+    fill("", 0)
+    return files
+
+
+def short_pages(monkeypatch, size):
+    plain = Objects.list
+    monkeypatch.setattr(Objects, "list", lambda self, **how: plain(self, **{"MaxKeys": size} | how))
+
+
+def listed(box, tool="list_files", **arguments):
+    pages = box.pages(tool, **arguments)
+    assert not any(page.is_error for page in pages), pages
+    return [item for page in pages for item in page.data], sum(page.notes.get("ignored", 0) for page in pages)
+
+
+@pytest.mark.parametrize(("seed", "size"), [(1, 2), (2, 3), (3, 7)])
+def test_the_key_scan_equals_the_plain_one_wherever_pages_end(store, memory, monkeypatch, seed, size):
+    files = random_tree(seed)
+    store.fill(files)
+    memory.fill({path: text for path, text in files.items() if path})
+    store.options["max_output"] = 500
+    backend = store.root.fs.backend
+    assert isinstance(backend.scan(True), KeyScan)
+    inner = next(path for path in listed(memory)[0] if path.endswith("/") and path != "node_modules/")
+    walks = [*WALKS, {"recursive": True, "path": inner}]
+    with monkeypatch.context() as patch:
+        patch.setattr(backend, "scan", lambda deep: Scan(backend))
+        plain = [listed(store, **walk) for walk in walks]
+    assert plain == [listed(memory, **walk) for walk in walks] and plain[1][1] > 0
+    short_pages(monkeypatch, size)
+    assert [listed(store, **walk) for walk in walks] == plain
+    search = {"regex": "hit", "output": "files"}
+    assert listed(store, "search_files", **search) == listed(memory, "search_files", **search)
+
+
+def test_more_than_a_thousand_keys(store, proxy):
+    many = [f"node_modules/{n:04}" for n in range(1050)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda path: store.fill({path: ""}), many))
+    store.fill({"a": "hit", "z": "hit"})
+    assert listed(store, path="node_modules") == (many, 0)
+    proxy.take_counts()
+    assert listed(store, recursive=True) == (["a", "z"], 1)
+    assert proxy.take_counts() == {"LIST": 2}
+
+    proxy.inject(faults.server_error, "LIST", skip=1)
+    assert store.call("list_files", recursive=True).codes == ["UNAVAILABLE"]
+    proxy.heal()
+    assert not store.call("delete_items", paths=["node_modules"], permanent=True).is_error
+    assert proxy.take_counts()["DELETE_MANY"] == 2
+    assert store.keys() == ["a", "z"]
+
+
+def test_an_ignored_folder_is_leapt_over(store, proxy, monkeypatch):
+    store.fill({".gitignore": "build/", "z": "x"} | {f"build/{n // 10}/{n}": "" for n in range(40)})
+    assert store.root
+    short_pages(monkeypatch, 4)
+    proxy.take_counts()
+    assert listed(store, recursive=True) == ([".gitignore", "z"], 1)
+    assert proxy.take_counts() == {"LIST": 2, "GET": 1}
+
+
+@pytest.mark.parametrize("walk", WALKS[:2])
+def test_an_empty_page_is_not_the_end(store, proxy, monkeypatch, walk):
+    """AWS sends such pages where a versioned bucket holds many deleted keys."""
+    store.fill(dict.fromkeys("abcde", ""))
+    assert store.root
+    short_pages(monkeypatch, 2)
+
+    def empty(request, forward):
+        token = request.query["continuation-token"]
+        page = f"<Name>b</Name><IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
+        return faults.response(200, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+
+    rule = proxy.inject(empty, "LIST", skip=1, times=2)
+    assert (listed(store, **walk)[0], rule.hits) == (list("abcde"), 2)
+
+
+def test_others_changes_are_seen_at_once(store):
+    for text in ("one", "two"):
+        store.fill({"f": text, text: ""})
+        assert text in store.call("list_files").data
+        assert store.call("read_content", paths=["f"]).data[0]["content"] == text
+        assert store.call("search_files", regex="one|two").data[0]["match"] == text
+    store.s3.delete_object(Bucket=store.bucket, Key="project/f")
+    assert store.call("search_files", regex="one|two").data == []
