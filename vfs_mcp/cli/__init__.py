@@ -10,6 +10,8 @@ from .flags import parse
 
 
 def main() -> int:
+    if sys.getfilesystemencoding() != "utf-8":  # names are UTF-8 on the wire, whatever the locale
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Start-up only imports and builds, so a collection would find nothing; `serve` turns it back on.
     gc.disable()
     command, flags = parse(sys.argv[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Self
+from unicodedata import normalize
 
 from .. import limits
 from ..errors import Unavailable
@@ -24,9 +25,14 @@ class Filter:
     def __init__(self, pattern: str | None = None, exclude: Sequence[str] = (), include_ignored: bool = False) -> None:
         if pattern and pattern.startswith("!"):
             exclude, pattern = [*exclude, pattern[1:]], None
-        self.pattern = GlobSet.parse([pattern]) if pattern and pattern != "*" else None
-        self.exclude = GlobSet.parse(exclude) if exclude else None
+        self.pattern = _globs([pattern]) if pattern and pattern != "*" else None
+        self.exclude = _globs(exclude) if exclude else None
         self.include_ignored = include_ignored
+
+
+def _globs(globs: Sequence[str]) -> GlobSet:
+    """Accents match whether a name has them composed or not."""
+    return GlobSet.parse(one for glob in globs for one in {glob, normalize("NFC", glob), normalize("NFD", glob)})
 
 
 class Walk:
