@@ -121,7 +121,8 @@ def test_modes_bind_an_ordinary_user(disk):
         assert transfer(server, "copy_items", "sealed", "out/f").codes == ["DENIED"]
         assert server.call("delete_items", paths=["tree", "dark"]).codes == ["DENIED", "DENIED"]
         assert server.call("read_content", paths=["dark/f"]).data[0]["content"] == "x"
-        assert server.call("chown_items", paths=["plain"], uid=4242, gid=4242).codes == ["DENIED"]
+        unmapped = ["INVALID_ARGUMENT"]  # in a user namespace that has no such id
+        assert server.call("chown_items", paths=["plain"], uid=4242, gid=4242).codes in (["DENIED"], unmapped)
         assert [disk.get(name) for name in ("read-only", "shut/f", "tree/in/f")] == [b"old", b"old", b"x"]
         assert not (disk.dir / "out").exists()
 

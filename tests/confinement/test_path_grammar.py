@@ -151,5 +151,5 @@ def test_no_reply_names_the_host(disk):
     for slot in SLOTS:
         for path in ("no/such", "a.txt/x", "d", "pipe", "dangling", "n" * 300, "."):
             for spelled in (path, f"{disk.dir}/{path}"):
-                answer = disk.call(slot.tool, **slot.arguments(spelled, mode="700", uid=os.getuid(), gid=os.getgid()))
+                answer = disk.call(slot.tool, **slot.arguments(spelled, uid=os.getuid(), gid=os.getgid()))
                 assert str(disk.home) not in "".join(answer.texts), (slot, spelled)

@@ -48,6 +48,12 @@ def test_a_rule_may_begin_with_the_root(box, monkeypatch):
     assert answer.codes == ["DENIED", "DENIED", None]
 
 
+def test_a_short_roots_name_does_not_stand_for_all_of_it():
+    rules = PathRules(RootSettings(deny=["/src/*.pin", "/src/keys"]))
+    rules.anchor(["/src"])
+    assert [rules.is_denied(path) for path in ("src/a.pin", "a.pin", "src/keys", "keys")] == [True, False, True, True]
+
+
 def test_a_bad_rule_stops_the_start():
     with pytest.raises(InvalidArgument, match=r"'\[a' is not valid"):
         open_root("memory://", deny=["[a"])

@@ -15,7 +15,7 @@ FILES = {"a.txt": TEXT}
 # Enough for each call to do its work on a file that begins with "marker".
 _VALUES = {
     "destination": "new.txt", "regex": "marker.*", "content": "changed", "search": "marker", "replace": "changed",
-    "search_pattern": "marker", "replace_content": "changed", "mode": "600", "uid": 4242, "gid": 4242,
+    "search_pattern": "marker", "replace_content": "changed", "mode": "700", "uid": 4242, "gid": 4242,
     "overwrite": True, "hash": True, "include_stats": True, "recursive": True, "include_ignored": True,
 }  # fmt: skip
 _VALUES_OF = {"apply_diff": {"search": "", "operation": "insert", "start_line": 1, "end_line": 0}}

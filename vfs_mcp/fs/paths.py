@@ -14,6 +14,7 @@ TEMP_SUFFIX = ".vfs-tmp"
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]*://")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_PLAIN_START = re.compile(r"\.?\w{1,32}")  # what any store takes as a position; MinIO refuses "." and ".."
 
 Lister = Callable[[str, str], Iterable[str]]  # a folder's names that begin with some text
 
@@ -132,7 +133,8 @@ def _check_size(text: str, most: int) -> None:
 
 
 def _listed(piece: str, folder: str, names_in: Lister) -> str | None:
-    names = names_in(folder, piece.partition("\\")[0])
+    start = _PLAIN_START.match(piece)
+    names = names_in(folder, start[0] if start else "")
     return next((name for name in names if piece in (name, show(name))), None)
 
 

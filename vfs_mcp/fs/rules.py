@@ -78,8 +78,11 @@ def _readings(glob: str, spellings: Sequence[str]) -> Iterator[str]:
     if whole.startswith("~/"):
         whole = os.path.expanduser("~/") + whole[2:]
     for prefix in (spelling.removesuffix("/") + "/" for spelling in spellings):
-        if (whole + "/").startswith(prefix):
-            yield f"{sign}/{whole[len(prefix) :] or '*'}"
+        rest = whole[len(prefix) :] or "*"
+        # Under a root as short as /src, "/src" and "/src/*" mean what gitignore means by them, not the whole root.
+        is_plain_glob = glob.startswith(("/", "!/")) and prefix.count("/") < 3 and rest.startswith("*")
+        if (whole + "/").startswith(prefix) and not is_plain_glob:
+            yield f"{sign}/{rest}"
 
 
 def _subject(path: str, name: str | None) -> str:
