@@ -33,7 +33,7 @@ CHANGES = {
     "swap": ("move_items", transfers(("a", "t"), ("d/x", "a"), ("t", "d/x"))),
     "writes to one file": ("write_content", {"items": [*WRITES, {"path": "n/f", "content": "3"}]}),
 }
-CLOSING_POINTS = 5  # the last line and the head take two each, and the record's rename one
+CLOSING_POINTS = 7  # the last line and the head take three each, and the record's rename one
 UNDOS = ["edit", "folder move", "merge", "delete", "swap"]
 CASES = [*CHANGES, *(f"undo of {name}" for name in UNDOS)]
 

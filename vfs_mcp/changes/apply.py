@@ -54,6 +54,7 @@ class Applier:
             todo = self._try_rename(todo)
         made = {at: action for at, action in todo.items() if action.op == "mkdir"}
         removed = {at: action for at, action in todo.items() if action.op == "remove"}
+        self._unlock_folders(removed)
         self._make_folders(made)
         rest = [at for at in todo if at not in made and at not in removed]
         if len(rest) == 1:
@@ -99,6 +100,13 @@ class Applier:
             self._progress.errors.clear()
             return rest
         return {at: action for at, action in rest.items() if at not in covered}
+
+    def _unlock_folders(self, removed: dict[int, Action]) -> None:
+        for at, action in removed.items():
+            mode = action.old.mode if action.old and action.force and action.on_folder else None
+            if mode is not None and mode & _OWNER_RWX != _OWNER_RWX and self._backend.capabilities.modes:
+                self._progress.unsure.add(at)  # so that a rollback gives the mode back
+                self._attempt([], action.path, partial(self._backend.chmod, action.path, mode | _OWNER_RWX))
 
     def _make_folders(self, made: dict[int, Action]) -> None:
         implied: set[str] = set()

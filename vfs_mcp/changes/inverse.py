@@ -66,7 +66,7 @@ class Inverse:
         if step.op == "set":
             return self._setting_back(step, now)
         if self._is_result(now, step):
-            return self._restoring(step, now) if step.before else Action("remove", step.path, now)
+            return self._restoring(step, now) if step.before else Action("remove", step.path, now, force=True)
         if now and step.op == "remove" and not self._strict:
             return _mending(step, now)
         if self._strict or not self._likeness.holds(now, step.before):

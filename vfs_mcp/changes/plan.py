@@ -26,6 +26,7 @@ class Action:
     sha256: str | None = None
     target: str = ""  # of a link
     attributes: dict[str, Any] = field(default_factory=dict)
+    force: bool = False  # remove a folder even if it is read-only: the change that is being reversed made it so
 
     @property
     def on_folder(self) -> bool:
