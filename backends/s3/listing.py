@@ -1,6 +1,7 @@
 """Walk a bucket. Keys come in path order, so one flat listing serves many folders, and a skipped one is leapt over."""
 
 import asyncio
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -16,6 +17,11 @@ from .objects import Objects
 
 Read = tuple[bytes, Hashable | None] | OSError
 _LAST = "\U0010ffff"  # sorts after every name
+# Stores refuse a position with a control character, or with a segment that is empty, "." or "..".
+_REFUSED = re.compile(r"[\x00-\x1f\\]|(?:^|(?<=/))\s*\.{0,2}\s*(?:[/\x00-\x1f\\]|$)")
+# From a position in `a/`, MinIO counts the keys of `a-b/` towards the page, then drops them, and may say that the
+# listing is over. It does not with this suffix, which its own continuation tokens carry.
+MINIO_RESUME = "[minio_cache:v2,return:]"
 _GROUP_BYTES = 16 * limits.MIB  # fetched side by side, and held at once
 
 
@@ -69,8 +75,9 @@ class BulkScan(Scan):
 class KeyScan(BulkScan):
     """It holds one page of keys: those after `_low`, up to its last one or, if `_token` is None, to the end."""
 
-    def __init__(self, backend: Backend, objects: Objects, deep: bool) -> None:
+    def __init__(self, backend: Backend, objects: Objects, deep: bool, resume: str) -> None:
         super().__init__(backend, objects)
+        self._resume = resume
         self._how = {} if deep else {"Delimiter": "/"}
         self._top: str | None = None
         self._low = ""
@@ -118,10 +125,13 @@ class KeyScan(BulkScan):
 
     def _load(self, low: str) -> None:
         last = self._keys[-1] if self._keys else self._low
-        if self._token and self._low <= low and (self._how or not self._keys or low == last):
+        top = self._top or ""
+        start = _REFUSED.split(low[len(top) :], maxsplit=1)[0]
+        if self._token and self._low <= low and (self._how or not self._keys or top + start <= last):
             where, self._low = {"ContinuationToken": self._token}, last
         else:
-            where, self._low = {"StartAfter": low} if low != self._top else {}, low
+            self._low = top + start
+            where = {"StartAfter": self._low + self._resume * ("/" in start)} if start else {}
         page = self._objects.list(Prefix=self._top, **self._how, **where)
         self._items = sorted(items_of(page), key=lambda item: item["Key"])
         self._keys = [item["Key"] for item in self._items]

@@ -137,13 +137,10 @@ class Objects:
 
     def _absent(self, path: str, refusal: Refused) -> None:
         """Return if the refusal means a missing key. Under a policy for one prefix, AWS says that with 403."""
-        if refusal.code in ("404", "NotFound"):
+        if refusal.status == 404 and refusal.code != "NoSuchBucket":
             return
         error = refusal.as_os_error(self.client.bucket)
-        if isinstance(error, PermissionError):
-            if self._first_key(self.key(path)) != self.key(path):
-                return
-        if not isinstance(error, FileNotFoundError):
+        if not isinstance(error, PermissionError) or self._first_key(self.key(path)) == self.key(path):
             raise error from None
 
 

@@ -96,6 +96,24 @@ def test_an_ignored_folder_is_leapt_over(store, proxy, monkeypatch):
     assert proxy.take_counts() == {"LIST": 2, "GET": 1}
 
 
+def test_a_leap_loses_nothing_beside_a_folder_with_a_longer_name(store, monkeypatch):
+    store.fill({f"{folder}/{n}": "" for folder in ("a-old", "a") for n in range(12)} | {"b/f": "", "c": ""})
+    assert store.root
+    short_pages(monkeypatch, 3)
+    assert listed(store, recursive=True, exclude=["a", "a-old"])[0] == ["b/", "b/f", "c"]
+
+
+@pytest.mark.parametrize("position", ["..\\x", ".\\a\\b", ".a", "a/../b", "a//b", "a\x01b", "a\\..\\b"])
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_position_may_be_any_text(store, monkeypatch, position, deep):
+    names = ["!", "#", "-", ".b", "A", "z"]
+    store.fill(dict.fromkeys(names, ""))
+    backend = store.root.fs.backend
+    short_pages(monkeypatch, 2)
+    found = [entry.path for entry in backend.scan(deep).children("", position.encode())]
+    assert found == [name for name in names if name > position]
+
+
 @pytest.mark.parametrize("walk", WALKS[:2])
 def test_an_empty_page_is_not_the_end(store, proxy, monkeypatch, walk):
     """AWS sends such pages where a versioned bucket holds many deleted keys."""
