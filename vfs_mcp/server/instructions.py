@@ -1,7 +1,10 @@
 """What a model is told about the server: what the root is, and which limits and rules hold."""
 
+import re
+
 from .. import limits
 from ..fs.paths import show
+from ..root import Root
 from .dispatch import Dispatcher
 
 _RULES_NAMED = 10
@@ -18,12 +21,12 @@ def instructions(dispatcher: Dispatcher) -> str:
         f"item has an error and a code. Batch your work: a call takes up to {limits.BATCH_ITEMS:,} items.",
     ]
     if denied := [*["secrets (.env files, keys, credentials)"] * settings.deny_secrets, *settings.deny]:
-        lines.append(f"Denied, so neither listed nor readable: {_some(denied)}.")
+        lines.append(f"Denied, so neither listed nor readable: {_some(root, denied)}.")
     if not dispatcher.may_change:
         return "\n".join([*lines, "The root is read-only."])
-    lifted = f" (except {_some(list(settings.unprotect))})" if settings.unprotect else ""
+    lifted = f" (except {_some(root, list(settings.unprotect))})" if settings.unprotect else ""
     lines += [
-        f"Protected, so readable but never changed: {_some(['.git', *settings.protect])}{lifted}.",
+        f"Protected, so readable but never changed: {_some(root, ['.git', *settings.protect])}{lifted}.",
         f"Files up to {limits.in_words(limits.EDIT_BYTES)} can be edited. "
         + ("undo_changes takes back a change." if "undo_changes" in offers else "Changes cannot be undone here."),
         f"Files that you put in {show(dispatcher.thread)}/ are handed to the user.",
@@ -31,5 +34,9 @@ def instructions(dispatcher: Dispatcher) -> str:
     return "\n".join(lines)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(name[:80] for name in names[:_RULES_NAMED]) + " and more" * (len(names) > _RULES_NAMED)
+def _some(root: Root, rules: list[str]) -> str:
+    """A rule may begin with the root's host path, which the model is not told."""
+    named = rules[:_RULES_NAMED]
+    for spelling in sorted(root.fs.backend.spellings, key=len, reverse=True):
+        named = [re.sub(f"^(!?){re.escape(spelling.rstrip('/'))}(/|$)", r"\1/", rule) for rule in named]
+    return ", ".join(rule[:80] for rule in named) + " and more" * (len(rules) > _RULES_NAMED)
