@@ -54,6 +54,8 @@ class Objects:
             return self.client.call("list_objects_v2", **parameters)
 
     def head(self, path: str) -> Entry | None:
+        if self._is_odd_and_absent(path):
+            return None
         try:
             response = self._head(self.key(path))
         except Refused as refusal:
@@ -64,6 +66,8 @@ class Objects:
     def get(self, path: str, start: int, end: int | None) -> tuple[bytes, Entry] | None:
         if end is not None and end <= start:
             return (b"", entry) if (entry := self.head(path)) else None
+        if self._is_odd_and_absent(path):
+            return None
         span = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         try:
             response = self.client.call("get_object", Key=self.key(path), **span)
@@ -106,6 +110,10 @@ class Objects:
                 raise refusal.as_os_error(self.client.bucket) from None
             tags = []
         return {"Tagging": urlencode([(tag["Key"], tag["Value"]) for tag in tags], quote_via=quote)} if tags else {}
+
+    def _is_odd_and_absent(self, path: str) -> bool:
+        """A store that names a missing key in its XML refusal fails with 500 if that has a control character."""
+        return bool(_CONTROL.search(path)) and self._first_key(self.key(path)) != self.key(path)
 
     def _first_key(self, prefix: str) -> str | None:
         # Some stores echo the prefix in XML, which cannot hold a control character. Those sort first, so a listing
