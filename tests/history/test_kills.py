@@ -1,6 +1,7 @@
 """SIGKILL at every step of a change and of its recovery. Afterwards the tree is wholly old or wholly new.
 
-On MinIO the default run takes a seeded sample; VFS_MCP_TEST_KILLS=all takes every point. `-rP` shows the counts.
+The default run takes every point of a change on disk, and a seeded sample of the rest; VFS_MCP_TEST_KILLS=all takes
+them all. `-rP` shows the counts.
 """
 
 import contextlib
@@ -33,6 +34,7 @@ CHANGES = {
     "swap": ("move_items", transfers(("a", "t"), ("d/x", "a"), ("t", "d/x"))),
     "writes to one file": ("write_content", {"items": [*WRITES, {"path": "n/f", "content": "3"}]}),
 }
+ALL = os.environ.get("VFS_MCP_TEST_KILLS") == "all"
 CLOSING_POINTS = 7  # the last line and the head take three each, and the record's rename one
 UNDOS = ["edit", "folder move", "merge", "delete", "swap"]
 CASES = [*CHANGES, *(f"undo of {name}" for name in UNDOS)]
@@ -109,14 +111,13 @@ class Trial:
         return again
 
     def some(self, count, few):
-        everywhere = self.box.kind == "disk" or os.environ.get("VFS_MCP_TEST_KILLS") == "all"
-        return range(count) if everywhere else self.random.sample(range(count // 3, count), few)
+        return range(count) if ALL else self.random.sample(range(count // 4, count), few)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_kill_at_any_step_leaves_the_old_tree_or_the_new(site, killer, case):
     trial = Trial(site, killer, case)
-    points, outcomes = trial.some(trial.points, 1), []
+    points, outcomes = range(trial.points) if site.kind == "disk" else trial.some(trial.points, 1), []
     for at in points:
         trial.kill(at)
         outcomes.append(trial.restart())
@@ -130,13 +131,13 @@ def test_a_kill_at_any_step_leaves_the_old_tree_or_the_new(site, killer, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_kill_during_recovery_leaves_the_old_tree(site, killer, case):
-    if site.kind == "s3" and case != "merge" and os.environ.get("VFS_MCP_TEST_KILLS") != "all":
+    if site.kind == "s3" and case != "merge" and not ALL:
         pytest.skip("VFS_MCP_TEST_KILLS=all runs it")
     trial = Trial(site, killer, case)
     first = trial.last_point_before_it_stands()
     assert snapshot(site) == trial.new  # so recovery has everything to take back
     again = trial.replay(first)
-    points = trial.some(killer.run(site, None), 2)
+    points = trial.some(killer.run(site, None), 3)
     for at in points:
         again()
         assert killer.run(site, None, at) is None

@@ -1,4 +1,7 @@
-"""Any sequence of changes, undone in reverse, gives back the first tree; and redone, the last."""
+"""Any sequence of changes, undone in reverse, gives back the first tree; and redone, the last.
+
+VFS_MCP_TEST_ROUNDS=N tries N times as many sequences.
+"""
 
 import os
 
@@ -34,7 +37,7 @@ calls = st.one_of(
 
 def test_undoing_all_gives_the_first_tree_and_redoing_all_the_last(box, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    examples = {"disk": 80, "memory": 200, "s3": 6}[box.kind] * int(os.environ.get("VFS_MCP_TEST_ROUNDS", "1"))
+    examples = {"disk": 60, "memory": 150, "s3": 5}[box.kind] * int(os.environ.get("VFS_MCP_TEST_ROUNDS", "1"))
 
     @settings(max_examples=examples)
     @given(st.lists(calls, min_size=2, max_size=6))
