@@ -68,9 +68,9 @@ class Objects:
             return (b"", entry) if (entry := self.head(path)) else None
         if self._is_odd_and_absent(path):
             return None
-        span = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
+        span = f"bytes={start}-{'' if end is None else end - 1}"  # with none, SeaweedFS gives a folder as an empty file
         try:
-            response = self.client.call("get_object", Key=self.key(path), **span)
+            response = self.client.call("get_object", Key=self.key(path), Range=span)
         except Refused as refusal:
             if refusal.status != 416:
                 self._absent(path, refusal)

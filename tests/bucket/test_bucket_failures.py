@@ -163,6 +163,13 @@ def test_a_hanging_store_times_out(store, proxy, history, monkeypatch):
     assert store.call("read_content", paths=["log"]).data[0]["content"] == "one\n"
 
 
+def test_an_append_whose_answer_hangs_lands_once(store, proxy, history):
+    store.options["storage_options"]["config_kwargs"] = {"read_timeout": 1}
+    proxy.inject(lambda request, forward: (forward(request), faults.hang(request, forward)), "PUT", times=1)
+    assert not store.write("log", "one\n", append=True).is_error
+    assert store.get("log") == b"one\n"
+
+
 def test_a_bucket_that_vanishes_is_not_a_missing_file(box, proxy):
     proxy.inject(faults.answer(404, "NoSuchBucket"))
     for tool, arguments in CALLS:
