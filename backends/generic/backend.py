@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Self, cast
 
 from vfs_mcp import limits
 from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
+from vfs_mcp.fs import links
 from vfs_mcp.fs.backend import Backend, Scan, changed_meanwhile
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.faults import not_a_file
 from vfs_mcp.fs.paths import ancestors, is_temp, join, name_of, parent_of, show, temp_name
 from vfs_mcp.metadata import BackendMetadata
 
-from . import links
 from .opening import locate, open_store
 from .scan import GenericScan
 from .store import Store, is_name
@@ -76,7 +76,12 @@ class GenericBackend(Backend):
         return self._store.listing(path)
 
     def resolve(self, path: str, follow: bool) -> str:
-        return links.resolve(self._store, path, follow) if self._store.may_hold_links else path
+        store = self._store
+
+        def target_of(here: str) -> str | None:
+            return store.readlink(here) if store.info(here).kind == "link" else None
+
+        return links.resolve(path, follow, target_of, store.homes) if store.may_hold_links else path
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> tuple[bytes, Entry]:
         store, entry = self._store, self.entry(path)

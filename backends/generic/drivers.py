@@ -3,21 +3,20 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import IO, Any
-from urllib.parse import quote, unquote
 
 from vfs_mcp import limits
-from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
+from vfs_mcp.errors import Unavailable, Unsupported
 from vfs_mcp.fs.backend import Capabilities
 from vfs_mcp.fs.entry import Entry, Kind
-from vfs_mcp.fs.paths import TEMP_SUFFIX, join, name_of, parent_of, show
+from vfs_mcp.fs.paths import TEMP_SUFFIX, join, show
 
 from .secrecy import fingerprint, public
 from .store import Store, faults, is_name
 
-_KEEPER = f".folder{TEMP_SUFFIX}"  # holds an empty folder open where a key cannot end in a slash
+KEEPER = f".folder{TEMP_SUFFIX}"  # holds an empty folder open where a key cannot end in a slash
 _LOCAL = {"data", "file", "git", "libarchive", "local", "memory", "tar", "zip"}
 _READ_ONLY = {"data", "dvc", "gist", "git", "github", "http", "https", "libarchive", "reference", "wandb"}
 _RENAMING = {"dbfs", "ftp", "hdfs", "smb", "webdav", "webhdfs"}  # elsewhere `mv` globs, copies and deletes
@@ -75,7 +74,7 @@ class DriverStore(Store):
             if base and not key.startswith(base + "/"):
                 continue
             name = key[len(base) + 1 :] if base else key
-            if name in ("", _KEEPER) and info["type"] != "directory":  # the folder's own marker
+            if name in ("", KEEPER) and info["type"] != "directory":  # the folder's own marker
                 continue
             if info["type"] == "directory" or not info.get("size"):
                 name = name.removesuffix("/")
@@ -178,168 +177,6 @@ class DriverStore(Store):
         if kind == "directory":
             return Entry(path, kind, mtime=mtime)
         return Entry(path, kind, size, tag or (size, mtime), mtime)
-
-
-class ObjectStore(DriverStore):
-    """Keys in a bucket. It never calls `mkdir` or `rmdir`, which create and delete buckets."""
-
-    may_hold_links = False
-    timed_versions = False
-    writes = "as whole objects"
-
-    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
-        if not root.strip("/"):
-            raise InvalidArgument(f"Name a bucket or container: {protocol}://NAME/PREFIX.")
-        super().__init__(fs, root.strip("/"), protocol, rebuild)
-        self.capabilities = Capabilities(writable=self.capabilities.writable, implicit_folders=True)
-        if rebuild and fs.async_impl:
-            fs.dircache.use_listings_cache = False
-            self._lock = nullcontext()
-        self._marker = "" if self._is_literal(self._root + "/folder/") else _KEEPER
-
-    def reach(self) -> Entry:
-        self._fs.invalidate_cache()
-        if "/" in self._root:
-            with suppress(FileNotFoundError):
-                return self._entry("", self._fs.info(self._root))
-        self._fs.ls(self._root.partition("/")[0], detail=False)  # an empty prefix is an empty root
-        return Entry("", "directory")
-
-    def info(self, path: str) -> Entry:
-        try:
-            return super().info(path)
-        except FileNotFoundError:
-            if path:
-                raise
-            return Entry("", "directory")
-
-    def listing(self, path: str) -> list[Entry]:
-        try:
-            return super().listing(path)
-        except FileNotFoundError:
-            if self.info(path).kind != "directory":
-                raise
-            return []
-
-    def make_folder(self, path: str) -> None:
-        with self._driver(path) as fs:
-            fs.pipe_file(f"{self._full(path)}/{self._marker}", b"")
-
-    def remove_folder(self, path: str) -> None:
-        with suppress(FileNotFoundError), self._driver(path) as fs:
-            fs.rm_file(f"{self._full(path)}/{self._marker}")
-
-    def is_also_folder(self, path: str) -> bool:
-        return bool(self.listing(path))
-
-    def is_settled(self, entry: Entry) -> bool:
-        return isinstance(entry.version, str)
-
-    def _is_literal(self, full: str) -> bool:
-        if {".", ".."} & set(full.replace("\\", "/").split("/")):  # some stores fold these, backslashes too
-            return False
-        if hasattr(self._fs, "split_path"):  # it takes `?versionId=` off a key
-            return "/".join(self._fs.split_path(full)[:2]) == full
-        return super()._is_literal(full)
-
-
-class MemoryStore(DriverStore):
-    """fsspec's own, whose files other code may hold open and change in place."""
-
-    may_hold_links = False
-    timed_versions = False
-    writes = "whole"
-    _shared_lock = threading.RLock()  # instances share a store unless told not to
-
-    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
-        super().__init__(fs, root.rstrip("/"), protocol, rebuild)
-        self._lock = self._shared_lock
-        self.remote = False
-        self.capabilities = Capabilities(ephemeral=True)
-        self.identity = f"memory://{id(fs.store):x}{self._root}"
-        self.title = "a tree in memory, which is lost when the server stops"
-
-    def info(self, path: str) -> Entry:
-        with self._driver(path) as fs:
-            if self._full(path) in fs.store:  # `info` would scan every file first
-                return self._entry(path, {"type": "file"})
-            return super().info(path)
-
-    def remove(self, path: str) -> None:
-        with self._lock:
-            self._keep_parent(path)
-            super().remove(path)
-
-    def remove_folder(self, path: str) -> None:
-        with self._lock:
-            self._keep_parent(path)
-            super().remove_folder(path)
-
-    def is_settled(self, entry: Entry) -> bool:
-        return False
-
-    def _keep_parent(self, path: str) -> None:
-        with suppress(FileExistsError):
-            self.make_folder(parent_of(path))
-
-    def _entry(self, path: str, info: Mapping[str, Any]) -> Entry:
-        file = self._fs.store.get(self._join(path)) if info["type"] == "file" else None
-        if file is None:
-            return super()._entry(path, info)
-        return Entry(path, "file", file.size, (id(file), file.created, file.size), file.modified.timestamp())
-
-
-class WebStore(DriverStore):
-    """A web server's index pages. Only a parent's page tells a folder from a file."""
-
-    may_hold_links = False
-
-    def reach(self) -> Entry:
-        info = self._fs.info(self._root)
-        is_page = info.get("mimetype") == "text/html"
-        return Entry("", "directory") if is_page else self._entry("", info)
-
-    def info(self, path: str) -> Entry:
-        if path and (path, "directory") in self._children(parent_of(path)):
-            return Entry(path, "directory")
-        with self._driver(path) as fs:
-            info = fs.info(self._join(path))
-        return Entry("", "directory") if not path and info.get("mimetype") == "text/html" else self._entry(path, info)
-
-    def listing(self, path: str) -> list[Entry]:
-        found = []
-        for child, kind in self._children(path):
-            with suppress(FileNotFoundError), self._driver(child) as fs:
-                found.append(self._entry(child, fs.info(self._join(child))) if kind == "file" else Entry(child, kind))
-        return found
-
-    def read(self, entry: Entry, start: int, end: int) -> bytes:
-        data = super().read(entry, start, end)
-        return data[start:end] if len(data) == entry.size else data  # a server may ignore the range
-
-    def is_settled(self, entry: Entry) -> bool:
-        return False
-
-    def close(self) -> None:
-        if self._rebuild and self._fs._session:
-            self._fs.close_session(self._fs.loop, self._fs._session)
-
-    def _children(self, path: str) -> set[tuple[str, Kind]]:
-        base, found = self._join(path) + "/", set[tuple[str, Kind]]()
-        with self._driver(path) as fs:
-            links = fs.ls(base, detail=False)
-        for link in links:
-            rest = link.removeprefix(base).removeprefix("./")
-            name = unquote(rest.removesuffix("/"))
-            if link.startswith(base) and is_name(name) and "?" not in rest and "#" not in rest:
-                found.add((join(path, name), "directory" if rest.endswith("/") else "file"))
-        return found
-
-    def _join(self, path: str) -> str:
-        return super()._join(quote(path, errors="surrogateescape"))
-
-    def _is_literal(self, full: str) -> bool:
-        return "%5C" not in name_of(full)  # a Windows server takes it for a separator
 
 
 def _is_remote(protocol: str, options: Mapping[str, Any]) -> bool:

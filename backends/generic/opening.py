@@ -21,9 +21,12 @@ from vfs_mcp.fs.entry import Entry
 
 from .archives import ArchiveStore
 from .containers import Container, LocalFile, OpenFile, StoredFile
-from .drivers import DriverStore, MemoryStore, ObjectStore, WebStore, protocol_of
+from .drivers import DriverStore, protocol_of
+from .in_memory import MemoryStore
+from .objects import ObjectStore
 from .secrecy import explain, public
 from .store import Store, outage
+from .web import WebStore
 
 _DISK = {"file", "local", "asynclocal"}
 _WRAPPERS = {"async_wrapper", "asyncwrapper", "blockcache", "cached", "dir", "filecache", "simplecache"}

@@ -11,13 +11,13 @@ from urllib.parse import unquote
 
 from vfs_mcp import limits
 from vfs_mcp.errors import InvalidArgument, NotADirectory, NotFound, Unavailable, Unsupported
+from vfs_mcp.fs import links
 from vfs_mcp.fs.backend import Backend, Capabilities, Scan, changed_meanwhile
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.faults import reason
 from vfs_mcp.fs.paths import differ_only_in_spelling, is_temp, join, name_of, parent_of, show, temp_name
 from vfs_mcp.metadata import BackendMetadata
 
-from . import links
 from .descent import LIST_FOLDER, NOFOLLOW, Descent, PathDescent, has_dir_fd, is_link
 from .scan import Listings, LocalScan
 from .status import READ_FILE, entry_of, expect, read_file, require_file
@@ -66,7 +66,9 @@ class LocalBackend(Backend):
 
     def resolve(self, path: str, follow: bool) -> str:
         with self._descent() as descent:
-            return links.resolve(descent, path, follow, self._homes)
+            resolved = links.resolve(path, follow, descent.link_target, self._homes)
+            descent.check_lengths(resolved)
+            return resolved
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> tuple[bytes, Entry]:
         with self._descent() as descent:

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from contextlib import suppress
 from typing import Self
 
 from vfs_mcp.fs.paths import outside
@@ -12,6 +13,7 @@ BINARY = getattr(os, "O_BINARY", 0)
 LIST_FOLDER = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | NOFOLLOW
 # O_PATH passes through a folder that may be searched but not listed, as the kernel's own walk does.
 _PASS_FOLDER = LIST_FOLDER | getattr(os, "O_PATH", 0)
+_ALWAYS_FITS = 143  # bytes in a name on eCryptfs; most filesystems take 255
 
 
 def has_dir_fd() -> bool:
@@ -34,6 +36,18 @@ class Descent:
         if folder != self._folder:
             self._descend(folder)
         return self._held[-1], name or "."
+
+    def link_target(self, path: str) -> str | None:
+        folder, name = self.at(path)
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return os.readlink(name, dir_fd=folder) if is_link(status) else None
+
+    def check_lengths(self, path: str) -> None:
+        """Let the filesystem refuse a name that is too long now, before the folders above it are made."""
+        for name in path.split("/"):
+            if len(os.fsencode(name)) > _ALWAYS_FITS:
+                with suppress(FileNotFoundError):
+                    self.link_target(name)
 
     def _descend(self, folder: str) -> None:
         prefixes, wanted = self._prefixes, folder and folder + "/"

@@ -1,15 +1,20 @@
 """Follow a store's links by hand, so that none leads out of the root."""
 
-from vfs_mcp import limits
-from vfs_mcp.errors import NotFound, OutsideRoot
-from vfs_mcp.fs.paths import show
+import os
+from collections.abc import Callable, Sequence
 
-from .store import Store
+from .. import limits
+from ..errors import NotFound, OutsideRoot
+from .paths import show
 
 
-def resolve(store: Store, path: str, follow: bool) -> str:
-    """The link-free path that `path` leads to. A target may leave the root only along the root's own path, and back."""
-    home = _names(store.homes[0]) if store.homes else ["\0"]  # no name leads back into a root that has no path
+def resolve(path: str, follow: bool, target_of: Callable[[str], str | None], homes: Sequence[str]) -> str:
+    """The link-free path that `path` leads to.
+
+    `target_of` gives a link's target, or None for anything else. `homes` are the root's absolute paths in the store,
+    the real one first. Nothing outside the root is looked at: a target may leave it only along that path, and back.
+    """
+    home = _names(homes[0]) if homes else ["\0"]  # no name leads back into a root that has no path
     at, todo, hops = list(home), _names(path)[::-1], 0
     while todo:
         name = todo.pop()
@@ -18,16 +23,14 @@ def resolve(store: Store, path: str, follow: bool) -> str:
             continue
         at.append(name)
         if len(at) <= len(home):
-            if at != home[: len(at)] or not store.homes:
+            if at != home[: len(at)] or not homes:
                 raise _leads_out(path)
             continue
         if not todo and not follow:
             break
-        here = "/".join(at[len(home) :])
         try:
-            if store.info(here).kind != "link":
+            if (target := target_of("/".join(at[len(home) :]))) is None:
                 continue
-            target = store.readlink(here)
         except (FileNotFoundError, NotADirectoryError):
             if ".." in todo:
                 raise NotFound(f"'{show(path)}' is a link through a missing folder. Fix or delete it.") from None
@@ -37,8 +40,8 @@ def resolve(store: Store, path: str, follow: bool) -> str:
             raise NotFound(f"'{show(path)}' leads into a loop of links. Delete one of them.")
         at.pop()
         names = _names(target)
-        if target.startswith("/"):
-            known = next((one for one in map(_names, store.homes) if names[: len(one)] == one), None)
+        if target.startswith("/") or os.path.isabs(target):
+            known = next((one for one in map(_names, homes) if names[: len(one)] == one), None)
             at, names = ([], names) if known is None else (list(home), names[len(known) :])
         todo += reversed(names)
     if len(at) < len(home):
@@ -47,7 +50,7 @@ def resolve(store: Store, path: str, follow: bool) -> str:
 
 
 def _names(path: str) -> list[str]:
-    return [name for name in path.split("/") if name not in ("", ".")]
+    return [name for name in path.replace(os.sep, "/").split("/") if name not in ("", ".")]
 
 
 def _leads_out(path: str) -> OutsideRoot:

@@ -1,0 +1,74 @@
+"""An object store behind its fsspec driver."""
+
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from vfs_mcp.errors import InvalidArgument
+from vfs_mcp.fs.backend import Capabilities
+from vfs_mcp.fs.entry import Entry
+
+from .drivers import KEEPER, DriverStore
+
+
+class ObjectStore(DriverStore):
+    """Keys in a bucket. It never calls `mkdir` or `rmdir`, which create and delete buckets."""
+
+    may_hold_links = False
+    timed_versions = False
+    writes = "as whole objects"
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        if not root.strip("/"):
+            raise InvalidArgument(f"Name a bucket or container: {protocol}://NAME/PREFIX.")
+        super().__init__(fs, root.strip("/"), protocol, rebuild)
+        self.capabilities = Capabilities(writable=self.capabilities.writable, implicit_folders=True)
+        if rebuild and fs.async_impl:
+            fs.dircache.use_listings_cache = False
+            self._lock = nullcontext()
+        self._marker = "" if self._is_literal(self._root + "/folder/") else KEEPER
+
+    def reach(self) -> Entry:
+        self._fs.invalidate_cache()
+        if "/" in self._root:
+            with suppress(FileNotFoundError):
+                return self._entry("", self._fs.info(self._root))
+        self._fs.ls(self._root.partition("/")[0], detail=False)  # an empty prefix is an empty root
+        return Entry("", "directory")
+
+    def info(self, path: str) -> Entry:
+        try:
+            return super().info(path)
+        except FileNotFoundError:
+            if path:
+                raise
+            return Entry("", "directory")
+
+    def listing(self, path: str) -> list[Entry]:
+        try:
+            return super().listing(path)
+        except FileNotFoundError:
+            if self.info(path).kind != "directory":
+                raise
+            return []
+
+    def make_folder(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.pipe_file(f"{self._full(path)}/{self._marker}", b"")
+
+    def remove_folder(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._driver(path) as fs:
+            fs.rm_file(f"{self._full(path)}/{self._marker}")
+
+    def is_also_folder(self, path: str) -> bool:
+        return bool(self.listing(path))
+
+    def is_settled(self, entry: Entry) -> bool:
+        return isinstance(entry.version, str)
+
+    def _is_literal(self, full: str) -> bool:
+        if {".", ".."} & set(full.replace("\\", "/").split("/")):  # some stores fold these, backslashes too
+            return False
+        if hasattr(self._fs, "split_path"):  # it takes `?versionId=` off a key
+            return "/".join(self._fs.split_path(full)[:2]) == full
+        return super()._is_literal(full)
