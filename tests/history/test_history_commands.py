@@ -1,6 +1,8 @@
 """`vfs-mcp history` and `vfs-mcp undo`."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -66,3 +68,11 @@ def test_check_evicts_nothing(disk):
         disk.write("a", str(number))
     assert run("check", disk.url, "--history-size", "1", env=disk.env).returncode == 0
     assert len(disk.call("list_changes").data) == 3
+
+
+def test_an_undo_by_hand_spares_a_history_larger_than_the_default(disk):
+    for number in range(4):
+        disk.write("a", str(number) * 10_000)
+    small_default = "from vfs_mcp import cli, limits; limits.HISTORY_BYTES = 15_000; raise SystemExit(cli.main())"
+    subprocess.run([sys.executable, "-I", "-c", small_default, "undo", disk.url], env=disk.env, check=True)
+    assert (disk.get("a"), len(disk.call("list_changes").data)) == (b"2" * 10_000, 5)

@@ -10,6 +10,7 @@ from dataclasses import fields
 from typing import Any
 
 from ..errors import InvalidArgument
+from ..root import Root
 from ..search.pulse import Pulse
 from ..server.dispatch import Dispatcher
 from ..text.encoding import detect, displayed
@@ -66,7 +67,9 @@ def call(flags: Flags) -> int:
         raise InvalidArgument(f"The arguments are not valid JSON: {error}. Put them in single quotes.") from None
     if not isinstance(arguments, dict):
         raise InvalidArgument("""The arguments must be a JSON object, such as '{"paths": ["a.txt"]}'.""")
-    reply = _one_call(Setup(flags), flags["tool"], arguments)
+    setup = Setup(flags)
+    with setup.opened() as root:
+        reply = _one_call(root, setup, flags["tool"], arguments)
     _print(reply.text)
     if reply.notes:
         print(reply.notes_text, file=sys.stderr)
@@ -116,7 +119,11 @@ def history(flags: Flags) -> int:
 def undo(flags: Flags) -> int:
     from .history_view import harmless
 
-    reply = _one_call(_with_history(flags), "undo_changes", {"id": flags.get("id"), "paths": flags.get("path")})
+    setup = _with_history(flags)
+    with setup.opened() as root:
+        if root.changes.history and "history_size" not in setup.root.model_fields_set:
+            root.changes.history.spare_what_is_kept()  # the server's size may be larger than the default
+        reply = _one_call(root, setup, "undo_changes", {"id": flags.get("id"), "paths": flags.get("path")})
     answer = json.loads(reply.text)
     if reply.is_error:
         print(harmless(f"vfs-mcp: {answer['code']}: {answer['error']}"), file=sys.stderr)
@@ -149,11 +156,10 @@ def _with_history(flags: Flags) -> Setup:
     return setup
 
 
-def _one_call(setup: Setup, tool: str, arguments: dict[str, Any]) -> Reply:
+def _one_call(root: Root, setup: Setup, tool: str, arguments: dict[str, Any]) -> Reply:
     gc.enable()
-    with setup.opened() as root:
-        dispatcher = Dispatcher(root, setup.server)
-        return dispatcher.call(dispatcher.offer(tool), arguments, Pulse(), _ANY_REVISION)
+    dispatcher = Dispatcher(root, setup.server)
+    return dispatcher.call(dispatcher.offer(tool), arguments, Pulse(), _ANY_REVISION)
 
 
 def _print(text: str) -> None:

@@ -62,6 +62,12 @@ class History:
             return False  # every record has the version too
         return True
 
+    def spare_what_is_kept(self) -> None:
+        """Make the capacity count from what is already there."""
+        with history_faults():
+            names = [f"{folder}/{name}" for folder in ("changes", "blobs") for name in self.shelf.names(folder)]
+            self.capacity += sum(self.shelf.size(name) or 0 for name in names)
+
     def needs_recovery(self) -> bool:
         with history_faults():
             self.check_format()
