@@ -43,6 +43,9 @@ class SftpServer:
         self.port = 0
         (folder / "config").write_text(CONFIG.format(folder=folder))
         self.new_key("host_key")
+        checked = subprocess.run([sshd, "-t", "-f", folder / "config"], capture_output=True, text=True)
+        if checked.returncode:
+            pytest.skip(f"sshd cannot run here: {checked.stderr.strip()}")
         self.options: dict[str, Any] = {
             "key_filename": self.new_key("user_key"),
             "known_hosts": str(folder / "known_hosts"),
