@@ -53,6 +53,28 @@ def test_no_secret_is_printed(disk, client):
     assert entry["args"][0] == "sftp://me@localhost/srv" and "password" in done.stderr
 
 
+def test_no_signature_or_cookie_is_printed(disk):
+    url, cookie = "zip://::http://localhost/a.zip?sv=1&sig=hush", "headers.Cookie=hush"
+    entry, done = entry_for("cursor", url, "-o", cookie, env=disk.env, cwd=disk.dir)
+    assert "hush" not in done.stdout + done.stderr and "query" in done.stderr
+    assert entry["args"][:-2] == ["zip://::http://localhost/a.zip"]
+    entry, _ = entry_for("cursor", "http://localhost/a?page=2", env=disk.env, cwd=disk.dir)
+    assert entry["args"][0] == "http://localhost/a?page=2"
+
+
+def test_a_url_in_the_config_file_stays_there_with_its_password(disk):
+    (disk.home / "vfs.toml").write_text('root = "sftp://me:hush@localhost/srv"\n')
+    entry, _ = entry_for("cursor", "--config", "~/vfs.toml", env=disk.env, cwd=disk.dir)
+    assert entry["args"][:-2] == ["--config", f"{disk.home}/vfs.toml"]
+
+
+def test_a_value_that_begins_with_a_dash_survives(disk):
+    disk.fill({"-x": "", "y": ""})
+    entry, _ = entry_for("cursor", "--deny=-x", env=disk.env, cwd=disk.dir)
+    with closing(StdioClient(entry["args"], disk.env, "/", command=[entry["command"]])) as server:
+        assert server.call("list_files").data == ["y"]
+
+
 @pytest.mark.parametrize(("arguments", "words"), [(["cursr"], "'cursor'"), (["cursor", "nowhere"], "does not exist")])
 def test_a_mistake_is_named(disk, arguments, words):
     done = run("config", *arguments, env=disk.env, cwd=disk.dir)

@@ -37,6 +37,8 @@ CLIENTS = {
 _ALIASES = {"vs-code": "vscode", "gemini-cli": "gemini"}
 _AWS_SETTINGS = ("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 _HOST_PATHS = ("config", "load", "history", "audit_log", "commands")
+_SECRET = re.compile(rf"{SECRET_KEY.pattern}|cookie|\bsig\b|signature", re.IGNORECASE)
+_QUERY = re.compile(r"\?[^?]*?=.*?(?=::|$)")
 _PASSWORD = re.compile(r"(://[^/:@]*):[^/]*@")
 
 
@@ -48,14 +50,16 @@ def entry_for(flags: dict[str, Any], setup: Setup) -> tuple[str, str]:
     if setup.transport.transport != "stdio":
         raise InvalidArgument("These entries start the server over stdio. For HTTP, give the client the URL instead.")
     advice = [f"Merge this into {client.file}."]
-    command, root = _command(), _root(setup.url, advice)
+    # A URL in the config file stays there: on the command line it would win, and without its password.
+    in_file = "root" not in flags and is_url(setup.url)
+    command, root = _command(), [] if in_file else [_root(setup.url, advice)]
     if re.search(r"[/\\](archive-v\d+|\.cache)[/\\]", command):
         advice.append("The command lies in a cache that may be cleared. Install it with `uv tool install` or pipx.")
     chosen = "max_output" in setup.server.model_fields_set
     budget = setup.server.max_output if chosen else client.max_output
     entry: dict[str, Any] = {"type": "stdio"} if client.typed else {}
-    entry |= {"command": command, "args": [root, *_options(flags, advice), "--max-output", str(budget)]}
-    if root.startswith(("s3://", "s3a://")):
+    entry |= {"command": command, "args": [*root, *_options(flags, advice), "--max-output", str(budget)]}
+    if setup.url.startswith(("s3://", "s3a://")):
         env = {name: _PASSWORD.sub(r"\1@", os.environ[name]) for name in _AWS_SETTINGS if os.environ.get(name)}
         entry |= {"env": env} if env else {}
         advice.append("No keys are included. Keep them in an AWS profile, and name it in AWS_PROFILE.")
@@ -78,6 +82,9 @@ def _root(url: str, advice: list[str]) -> str:
         return folder
     if (bare := _PASSWORD.sub(r"\1@", url)) != url:
         advice.append("The URL's password is left out. Put it under [storage_options] in a --config file.")
+    if (unsigned := _QUERY.sub(lambda query: "" if _SECRET.search(query[0]) else query[0], bare)) != bare:
+        advice.append("The URL's query may hold a secret, so it is left out. Put the URL in a --config file, as root.")
+        bare = unsigned
     chain, _, last = bare.rpartition("::")
     return f"{chain}::{os.path.abspath(os.path.expanduser(last))}" if chain and os.path.exists(last) else bare
 
@@ -87,12 +94,14 @@ def _options(flags: dict[str, Any], advice: list[str]) -> list[str]:
     for name, value in flags.items():
         flag = "-o" if name == "storage_options" else "--" + name.replace("_", "-")
         for one in value if isinstance(value, list) else [value] * (name not in ("client", "root", "max_output")):
-            if flag == "-o" and (SECRET_KEY.search(one) or _PASSWORD.search(one)):
+            if flag == "-o" and (_SECRET.search(one) or _PASSWORD.search(one)):
                 advice.append(f"-o {one.partition('=')[0]} may hold a secret, so it is left out. Use a --config file.")
             elif name in _HOST_PATHS:
                 words += [flag, os.path.abspath(os.path.expanduser(one))]
+            elif one is True:
+                words.append(flag)
             else:
-                words += [flag] if one is True else [flag, str(one)]
+                words += [f"{flag}={one}"] if str(one).startswith("-") else [flag, str(one)]
     return words
 
 
