@@ -86,7 +86,7 @@ class Backend(AbstractFileSystem):
         raise _lacks("make folders")
 
     def remove_folder(self, path: str) -> None:
-        """Remove one empty folder."""
+        """Remove one empty folder. With `implicit_folders` it may have gone with its last entry, which is no error."""
         raise _lacks("remove folders")
 
     # By capability.

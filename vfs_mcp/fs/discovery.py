@@ -1,5 +1,7 @@
 """Find the backend for a root by its URL's scheme. The built-in ones plug in exactly as a stranger's does."""
 
+import inspect
+import logging
 import os
 import re
 from collections.abc import Mapping
@@ -11,9 +13,12 @@ from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import InvalidArgument, Unavailable, Unsupported, VfsError
-from .backend import Backend
+from ..metadata import BackendMetadata
+from ..settings import unknown_name
+from .backend import Backend, Capabilities
 from .faults import reason
 
+log = logging.getLogger(__name__)
 _GROUP = "vfs_mcp.backends"
 _ANY_OTHER = "fsspec"
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)(?:://|::)")
@@ -21,7 +26,7 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)(?:://|::)")
 
 def open_backend(root: str | os.PathLike[str] | AbstractFileSystem, options: Mapping[str, Any]) -> Backend:
     if isinstance(root, Backend):
-        return root
+        return _checked(root)
     if isinstance(root, DirFileSystem) and isinstance(root.fs, LocalFileSystem):
         return _build("file", root.path, options)
     if isinstance(root, LocalFileSystem):
@@ -50,10 +55,74 @@ def _build(scheme: str, url: str, options: Mapping[str, Any]) -> Backend:
         kind = known[name].load()
     except (ImportError, AttributeError) as error:
         raise Unsupported(f"The backend for {scheme}:// cannot be loaded ({error}). Reinstall its package.") from None
+    if isinstance(kind, type):
+        _check_options(kind, scheme, options)
     try:
-        backend: Backend = kind(url, **options)
+        backend = kind(url, **options)
     except VfsError:
         raise
     except OSError as error:
         raise Unavailable(f"The {scheme}:// root cannot be opened ({reason(error)}). Check its URL.") from None
+    except Exception as error:
+        log.exception("The backend for %s:// failed", scheme)
+        raise Unavailable(
+            f"The backend for {scheme}:// raised {type(error).__name__} while opening the root; the log has the "
+            "details. Check the URL and the storage options, or tell the backend's author."
+        ) from error
+    if not isinstance(backend, Backend):
+        raise Unsupported(f"The entry point for {scheme}:// gives no backend. Make it a subclass of vfs_mcp.Backend.")
+    try:
+        return _checked(backend)
+    except Unsupported:
+        backend.close()
+        raise
+
+
+def _check_options(kind: type[Any], scheme: str, options: Mapping[str, Any]) -> None:
+    parameters = list(inspect.signature(kind.__init__).parameters.values())[2:]  # after self and the URL
+    named = {one.name: one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)}
+    unknown = [name for name in options if name not in named]
+    if unknown and not any(one.kind == one.VAR_KEYWORD for one in parameters):
+        if not named:
+            raise InvalidArgument(f"A {scheme}:// root takes no storage options. Remove: {', '.join(unknown)}.")
+        raise InvalidArgument(unknown_name("storage option", unknown[0], named))
+    for name, one in named.items():
+        if one.default is one.empty and name not in options:
+            raise InvalidArgument(f"A {scheme}:// root needs the storage option '{name}'. Pass -o {name}=VALUE.")
+
+
+def _checked(backend: Backend) -> Backend:
+    """A backend's author hears of what it lacks at start, and not in the middle of a change."""
+    if flaw := _flaw(backend):
+        raise Unsupported(f"The backend {type(backend).__name__} {flaw}.")
     return backend
+
+
+def _flaw(backend: Backend) -> str | None:
+    metadata, identity, can = (
+        getattr(backend, "metadata", None),
+        getattr(backend, "identity", None),
+        backend.capabilities,
+    )
+    if not isinstance(metadata, BackendMetadata) or not isinstance(metadata.extras.get("backend"), str):
+        return 'does not describe itself. Set its metadata to BackendMetadata(open_world=..., extras={"backend": NAME})'
+    if not (identity and isinstance(identity, str)):
+        return "has no identity. Call super().__init__(identity) with a string that names the store and the root"
+    if not isinstance(can, Capabilities):
+        return "has capabilities of the wrong type. Set them to a Capabilities(...)"
+    for capability, needed, methods in (
+        ("", True, ("entry", "entries", "read")),
+        ("writable", can.writable, ("write", "remove_file", "make_folder", "remove_folder")),
+        ("links", can.links, ("resolve", "readlink", "symlink") if can.writable else ("resolve", "readlink")),
+        ("modes", can.modes and can.writable, ("chmod",)),
+        ("owners", can.owners and can.writable, ("chown",)),
+        ("folder_moves", can.folder_moves and can.writable, ("move_entry",)),
+    ):
+        if needed and (missing := [name for name in methods if _is_inherited(backend, name)]):
+            other_way = f", or declare Capabilities({capability}=False)" if capability else ""
+            return f"lacks {', '.join(missing)}. Define {'it' if len(missing) == 1 else 'them'}{other_way}"
+    return None
+
+
+def _is_inherited(backend: Backend, method: str) -> bool:
+    return getattr(getattr(backend, method), "__func__", None) is getattr(Backend, method)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import pytest
@@ -37,14 +38,13 @@ class BackendConformance:
     def test_it_describes_itself(self, root: Root) -> None:
         backend = root.fs.backend
         assert backend.entry("").kind == "directory"
-        assert backend.identity and backend.title
-        assert isinstance(backend.metadata.extras.get("backend"), str)
+        assert backend.title
         assert "read_content" in Dispatcher(root, ServerSettings()).offers
 
     def test_what_is_missing_is_not_found(self, root: Root) -> None:
         for operation in (root.fs.backend.entry, root.fs.backend.read):
             for path in ("missing", "missing/too"):
-                with pytest.raises(FileNotFoundError):
+                with _must_raise(FileNotFoundError, f"{operation.__name__}() of a missing path"):
                     operation(path)
 
     def test_listings_entries_and_reads_agree(self, root: Root) -> None:
@@ -52,11 +52,20 @@ class BackendConformance:
         if backend.capabilities.writable:
             _fill(root)
         files = [entry for entry in _walk(Scan(backend), "") if entry.kind == "file"]
-        assert files
+        assert files, "A read-only backend's root must hold some files for this suite."
         for listed in files:
             data, read = backend.read(listed.path)
+            assert listed.version is not None, "A file's entry needs a version, which changes whenever its bytes do."
             assert (listed.size, listed.version) == (len(data), read.version) == backend.entry(listed.path)[2:4]
             assert backend.read(listed.path, 1, 3)[0] == data[1:3]
+
+    def test_a_folder_cannot_be_read(self, root: Root) -> None:
+        backend = root.fs.backend
+        if backend.capabilities.writable:
+            _fill(root)
+        for folder in [entry for entry in backend.entries("") if entry.kind == "directory"]:
+            with _must_raise(IsADirectoryError, "read() of a folder"):
+                backend.read(folder.path)
 
     def test_its_scan_equals_the_plain_one(self, root: Root) -> None:
         backend = root.fs.backend
@@ -101,9 +110,9 @@ class BackendConformance:
         stale = store.entry("f")
         _write(store, "f", b"three", stale)
         for expected in (stale, None):
-            with pytest.raises(LostRace):
+            with _must_raise(LostRace, "write() over a version other than `replaces`"):
                 _write(store, "f", b"lost", expected)
-        with pytest.raises(LostRace):
+        with _must_raise(LostRace, "remove_file() of a version that has been replaced"):
             store.remove_file(stale)
         assert store.read("f")[0] == b"three"
         assert [entry.path for entry in store.entries("")] == ["f"]
@@ -114,7 +123,7 @@ class BackendConformance:
             raise InterruptedError
 
         _write(store, "f", b"old")
-        with pytest.raises(OSError):
+        with _must_raise(OSError, "write() whose chunks raise an OSError"):
             store.write("f", chunks(), replaces=store.entry("f"), attributes={}, tag="t")
         assert store.read("f")[0] == b"old"
         assert [entry.path for entry in store.entries("")] == ["f"]
@@ -138,10 +147,20 @@ class BackendConformance:
         store.make_folder("d/e")
         assert [entry[:2] for entry in store.entries("d")] == [("d/e", "directory")]
         assert store.entries("d/e") == []
-        with pytest.raises(IsADirectoryError):
-            store.read("d")
         store.remove_folder("d/e")
         assert store.entries("d") == []
+
+    def test_implicit_folders(self, store: Backend) -> None:
+        if not store.capabilities.implicit_folders:
+            pytest.skip("the backend has real folders")
+        _write(store, "d/e/f", b"x")
+        folder = store.entry("d/e")
+        assert [entry[:2] for entry in store.entries("d")] == [folder[:2]] == [("d/e", "directory")]
+        store.remove_file(store.entry("d/e/f"))
+        try:
+            store.remove_folders([folder])
+        except Exception as error:
+            raise AssertionError("remove_folder() must pass over a folder that went with its last file.") from error
 
     def test_a_move_replaces_and_leaves_no_source(self, store: Backend) -> None:
         _write(store, "a", b"A")
@@ -157,9 +176,9 @@ class BackendConformance:
         store.symlink("out", "../elsewhere", replaces=None, tag="t")
         assert (store.entry("in").kind, store.readlink("in")) == ("link", "f")
         assert (store.resolve("in", True), store.resolve("out", False)) == ("f", "out")
-        with pytest.raises(PermissionError):
+        with _must_raise(PermissionError, "resolve() of a link that leads out of the root"):
             store.resolve("out", True)
-        with pytest.raises(OSError):
+        with _must_raise(OSError, "read() of a link"):
             store.read("in")
 
     def test_a_write_keeps_the_mode(self, store: Backend) -> None:
@@ -191,6 +210,18 @@ class BackendConformance:
             for _ in range(5):
                 call("undo_changes")
             assert call("list_files", recursive=True) == []
+
+
+@contextmanager
+def _must_raise(kind: type[OSError], what: str) -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except kind:
+        return
+    except Exception as error:
+        raise AssertionError(f"{what} must raise {kind.__name__}, not {type(error).__name__}.") from error
+    raise AssertionError(f"{what} must raise {kind.__name__}, but raised nothing.")
 
 
 def _write(store: Backend, path: str, data: bytes, replaces: Entry | None = None) -> None:
