@@ -37,6 +37,14 @@ class Descent:
             self._descend(folder)
         return self._held[-1], name or "."
 
+    def open_to_list(self, folder: str) -> int:
+        """A descriptor for `scandir`, until the next call. It is held, since a walk goes on to what is inside."""
+        parent, name = self.at(folder)
+        self._held.append(os.open(name, LIST_FOLDER, dir_fd=parent))
+        self._prefixes.append(folder and folder + "/")
+        self._folder = folder
+        return self._held[-1]
+
     def link_target(self, path: str) -> str | None:
         folder, name = self.at(path)
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)

@@ -8,8 +8,11 @@ from vfs_mcp import limits
 from vfs_mcp.fs.backend import Backend, Scan
 from vfs_mcp.fs.entry import Entry, Kind, order
 
-from .descent import LIST_FOLDER, Descent
+from .descent import Descent
 from .status import Version, entry_of, read_file, settled_version, version_of
+
+# `Entry(path, kind)` in half the time.
+_make, _UNKNOWN = tuple.__new__, Entry("", "file")[2:]
 
 
 class Listings:
@@ -40,15 +43,11 @@ class LocalScan(Scan):
         held = self._listings.held.get(folder)
         if held and held[0] == self._version(folder or "."):
             return held[1]
-        parent, name = self._descent.at(folder)
-        descriptor = os.open(name, LIST_FOLDER, dir_fd=parent)
-        try:
-            version = settled_version(os.fstat(descriptor))
-            prefix = folder + "/" if folder else ""
-            with os.scandir(descriptor) as children:
-                entries = [Entry(prefix + child.name, _kind(child)) for child in children]
-        finally:
-            os.close(descriptor)
+        descriptor = self._descent.open_to_list(folder)
+        version = settled_version(os.fstat(descriptor))
+        prefix = folder + "/" if folder else ""
+        with os.scandir(descriptor) as children:
+            entries = [_make(Entry, (prefix + child.name, _kind(child)) + _UNKNOWN) for child in children]  # noqa: RUF005
         if len(entries) > 1:
             entries.sort(key=order)
         self._listings.keep(folder, version, entries)

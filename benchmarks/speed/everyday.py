@@ -50,16 +50,20 @@ def listing(table, home):
             name = prefix + node["name"] + "/" * (node["type"] == "directory")
             yield from [name, *flat(node.get("children", []), name)]
 
-    def first_listing():
+    def our_first():
         with Server.ours(tree, *UNBOUNDED, home=home) as fresh:
             return timed(fresh, "list_files", recursive=True)()
+
+    def their_first():
+        with Server.reference(tree, home) as fresh:
+            return timed(fresh, "directory_tree", path=str(tree))()
 
     with Server.ours(tree, *UNBOUNDED, home=home) as ours, Server.reference(tree, home) as peer:
         expected = sorted(flat(json.loads(peer.call("directory_tree", path=str(tree)).text)))
         assert ours.call("list_files", recursive=True).data == expected
         again, theirs = timed(ours, "list_files", recursive=True), timed(peer, "directory_tree", path=str(tree))
-        first, again, theirs = interleaved(9, first_listing, again, theirs)
-        table.row("List the whole tree, first time", first, REFERENCE, theirs, 0.25)
+        first, theirs_first, again, theirs = interleaved(9, our_first, their_first, again, theirs)
+        table.row("List the whole tree, first time", first, REFERENCE, theirs_first, 0.25)
         table.row("List the whole tree, again", again, REFERENCE, theirs, 0.25)
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from support.parsers import PARSERS
 from vfs_mcp.errors import InvalidArgument, TooLarge
+from vfs_mcp.fs import paths
 from vfs_mcp.globs import GlobSet
 
 
@@ -15,6 +16,13 @@ from vfs_mcp.globs import GlobSet
 def test_any_text_is_parsed_or_refused(name, data):
     check, pieces = PARSERS[name]
     check("".join(data.draw(st.lists(st.sampled_from(pieces) | st.characters(codec="utf-8"), max_size=12))))
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.sampled_from(["a", "C", "-", ".", "..", "/", "\\", ":", "\n", "é"]), max_size=8).map("".join))
+def test_a_path_that_is_taken_as_written_needed_no_folding(text):
+    if paths._FOLDED.fullmatch(text):
+        assert not paths.is_absolute(text) and paths.parse("./" + text) == text
 
 
 @pytest.mark.parametrize(

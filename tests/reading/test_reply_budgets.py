@@ -124,3 +124,9 @@ def test_a_damaged_cursor_is_refused(at, noise):
 def test_longest_start_is_the_longest_that_fits(text, room):
     fitting = [end for end in range(len(text) + 1) if len(compact(text[:end])) - 2 <= room]
     assert longest_start(text, room) == max(fitting, default=0)
+
+
+@given(st.dictionaries(st.text(), st.lists(st.text(st.characters(exclude_categories=())) | st.integers() | st.none())))
+def test_replies_are_the_json_that_the_standard_library_writes(value):
+    for one in (value, [value, "half a pair \udce9"]):
+        assert compact(one) == json.dumps(one, ensure_ascii=False, separators=(",", ":"))

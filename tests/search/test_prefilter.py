@@ -1,12 +1,22 @@
+from unittest.mock import patch
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vfs_mcp.errors import InvalidArgument
 from vfs_mcp.search.contents import searchable
+from vfs_mcp.text import prefilter
 from vfs_mcp.text.pattern import Pattern
 
 WORDS = ["ask", "ASK", "a\u017f\u212a", "bcd", "café", "CAFÉ", "x", ".", " ", "{", "-"]
 SYNTAX = r"| ( ) (?: (?i) ? * + {0} {0,2} {,2} \. \- \b \w \d [ab] [|(] ^ $ \Q \E \x61 \141 \pL".split()  # noqa: SIM905
+
+
+@pytest.fixture(scope="module", autouse=True, params=["as installed", "without stringzilla"])
+def _either_search(request):
+    with patch.object(prefilter, "contains", prefilter.contains if request.param == "as installed" else None):
+        yield
 
 
 @settings(max_examples=1500)

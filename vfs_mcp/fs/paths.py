@@ -13,6 +13,7 @@ URI_PREFIX = "vfs:///"
 TEMP_SUFFIX = ".vfs-tmp"
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]*://")
+_FOLDED = re.compile(r"(?:[\w-][\w.-]*/)*[\w-][\w.-]*", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _PLAIN_START = re.compile(r"\.?\w{1,32}")  # what any store takes as a position; MinIO refuses "." and ".."
 
@@ -21,6 +22,8 @@ Lister = Callable[[str, str], Iterable[str]]  # a folder's names that begin with
 
 def parse(given: str, spellings: Iterable[str] = (), names_in: Lister = lambda folder, start: ()) -> str:
     """Fold what a caller wrote. `names_in` tells a name with a backslash from a Windows path."""
+    if len(given) <= limits.PATH_LEVELS and _FOLDED.fullmatch(given):  # most paths, and too short to break a limit
+        return given
     if "\0" in given:
         raise InvalidArgument("A path cannot hold a NUL character. Remove it.")
     _check_size(given, 4 * limits.PATH_BYTES)  # room for the root's own path, and for a URI's three bytes to one

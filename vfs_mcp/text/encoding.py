@@ -13,6 +13,7 @@ BASE64 = "base64"
 # Python's table has holes at five bytes; Windows and browsers map each to the control character of that number.
 _WINDOWS = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 _TO_WINDOWS = codecs.charmap_build(_WINDOWS)
+_UNITS = {"utf-16": 2, "utf-32": 4}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,7 +29,7 @@ class Encoding(NamedTuple):
     @property
     def unit(self) -> int:
         """Bytes in one code unit."""
-        return {"utf-16": 2, "utf-32": 4}.get(self.codec[:6], 1)
+        return _UNITS.get(self.codec[:6], 1)
 
     def decode(self, data: bytes, final: bool = True) -> str:
         """Text that encodes back to the same length. Stray bytes become surrogates: show it through `displayed`."""
@@ -101,6 +102,8 @@ def is_binary(head: bytes) -> bool:
 def unmarked_utf16(head: bytes) -> str | None:
     """The codec that a 'binary' file seems to have, if it is Latin text in UTF-16 with no BOM."""
     sample = head[:512]
+    if b"\0\0" in sample:  # most binaries; in text, one byte of every pair is printable
+        return None
     for codec, high, low in (("utf-16-le", sample[1::2], sample[::2]), ("utf-16-be", sample[::2], sample[1::2])):
         if len(high) > 1 and high.count(0) > len(high) * 0.8 and min(low) >= ord("\t"):
             return codec

@@ -1,11 +1,17 @@
-"""Pass over most files without running the regex: RE2 finds a bare literal several times faster than it runs a DFA."""
+"""Pass over most files without running the regex: a bare literal is found several times faster than a DFA runs."""
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import re2
 
 from .regex_syntax import escape
+
+try:
+    from stringzilla import contains  # type: ignore[import-not-found,unused-ignore]
+except ImportError:  # it has no wheel for the newest Python; RE2 takes about twice as long
+    contains = None
 
 _LONGEST = 64  # more tells no more
 _NOT_PLAIN = re.compile(r"[^ -~]")
@@ -21,11 +27,24 @@ def prefilter(required: Sequence[str], ignore_case: bool) -> Callable[[bytes], b
     required = [max(cut.split(text), key=len) for text in required]
     if not required or not all(required):
         return lambda data: True
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1  # bytes as they are, and case folded within ASCII
-    options.case_sensitive = not ignore_case
-    searches = [re2.compile(escape(text[:_LONGEST]).encode(), options).search for text in required]
-    if len(searches) == 1:
-        search = searches[0]
-        return lambda data: search(data) is not None
-    return lambda data: any(search(data) for search in searches)
+    if ignore_case or not contains:
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1  # bytes as they are, and case folded within ASCII
+        options.case_sensitive = not ignore_case
+        searches = [re2.compile(escape(text[:_LONGEST]).encode(), options).search for text in required]
+        return partial(_any_found, searches)
+    return partial(_any_of, [text[:_LONGEST].encode() for text in required])
+
+
+def _any_of(literals: Sequence[bytes], data: bytes) -> bool:
+    for literal in literals:  # noqa: SIM110  (a generator would cost more than the search)
+        if contains(data, literal):
+            return True
+    return False
+
+
+def _any_found(searches: Sequence[Callable[[bytes], object]], data: bytes) -> bool:
+    for search in searches:  # noqa: SIM110
+        if search(data):
+            return True
+    return False

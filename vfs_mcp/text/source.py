@@ -60,8 +60,7 @@ class Source:
         """Where the last `lines` lines begin. It reads backwards from the end."""
         if not lines:
             return self.size
-        unit, step = self.encoding.unit, _TAIL_STEP
-        end = self.size - ((self.size - self.start) % unit or unit)  # a final newline begins no line
+        unit, step, end = self.encoding.unit, _TAIL_STEP, self._last_unit()
         while end > self.start:
             at = max(self.start, end - step)
             marks = self.encoding.newline_map(self.fetch(at, end))
@@ -74,7 +73,12 @@ class Source:
         return 1 + sum(self.encoding.newline_map(chunk).count(b"\n") for _, chunk in self.chunks(self.start, position))
 
     def total_lines(self) -> int:
-        return self.line_number(self.tail_start(1)) if self.size > self.start else 0
+        return self.line_number(self._last_unit()) if self.size > self.start else 0
+
+    def _last_unit(self) -> int:
+        """Where to stop looking for line ends, since a final newline begins no line."""
+        unit = self.encoding.unit
+        return self.size - ((self.size - self.start) % unit or unit)
 
     def _settle(self, sample: bytes) -> None:
         if self._settled or sample.isascii():

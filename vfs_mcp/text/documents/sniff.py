@@ -5,6 +5,8 @@ from vfs_mcp import limits
 _ZIP = b"PK\x03\x04"
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 _OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_BEFORE_PDF = b"\xef\xbb\xbf \t\r\n"
+_FIRST_BYTES = {bytes([first]) for first in (_ZIP[0], _OLE[0], *_BEFORE_PDF, *b"%")}  # a search asks about every file
 _OLE_ENTRY_BYTES = 128
 _ENCRYPTED_STREAM = "EncryptedPackage\0".encode("utf-16-le")
 _MAIN_PARTS = {"word/document": "docx", "xl/workbook": "xlsx", "ppt/presentation": "pptx"}
@@ -13,7 +15,7 @@ _FOLDERS = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}
 
 def may_be_document(head: bytes) -> bool:
     """Whether a file that starts so is worth fetching whole for `extract`."""
-    return head.startswith((_ZIP, _OLE)) or _is_pdf(head)
+    return head[:1] in _FIRST_BYTES and (head.startswith((_ZIP, _OLE)) or _is_pdf(head))
 
 
 def kind_of(data: bytes) -> str | None:
@@ -37,7 +39,7 @@ def is_encrypted_office(data: bytes) -> bool:
 
 
 def _is_pdf(data: bytes) -> bool:
-    start = data[:64].lstrip(b"\xef\xbb\xbf \t\r\n")
+    start = data[:64].lstrip(_BEFORE_PDF)
     if not start.startswith((b"%PDF-1.", b"%PDF-2.")):
         return False
     # Scanners sign the header line; prose that opens with the header has no objects.

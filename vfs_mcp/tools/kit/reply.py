@@ -4,15 +4,24 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import to_json
+
 from ...errors import TooLarge, VfsError
 from ...text.encoding import displayed
 
 Item = dict[str, Any]
 
-compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _USEFUL_DIFF = 400  # characters; rather a few diffs this long than many stubs
 _CUT = "…"
 _EXACT = ("sha256", "before_hash", "after_hash", "uri", "id")  # a part of one of these is a wrong one
+
+
+def compact(value: Any) -> str:
+    """JSON with no spaces. pydantic writes it three times as fast as `json`, but refuses half a surrogate pair."""
+    try:
+        return to_json(value).decode()
+    except ValueError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 @dataclass
