@@ -14,7 +14,7 @@ from vfs_mcp.metadata import BackendMetadata
 from ..side_by_side import side_by_side
 from .client import Client
 from .faults import Refused
-from .listing import MINIO_RESUME, BulkScan, KeyScan, entry_in, items_of
+from .listing import BulkScan, KeyScan, entry_in, items_of
 from .objects import Objects
 from .outage import as_one_batch
 from .removing import remove_keys
@@ -46,7 +46,7 @@ class S3Backend(Backend):
         product = first["ResponseMetadata"]["HTTPHeaders"].get("server", "").lower()
         # SeaweedFS has real folders: it lists `a/b` before `a.txt`, and keeps a folder that has no marker.
         self._real_folders = "seaweedfs" in product
-        self._resume = MINIO_RESUME if "minio" in product else ""
+        self._minio = "minio" in product
         address = f"s3://{bucket}/{prefix}".rstrip("/")
         on_aws = self._client.endpoint.endswith(".amazonaws.com")  # one bucket, whichever region's door is used
         self.identity = address if on_aws else f"{address} at {self._client.endpoint}"
@@ -126,7 +126,7 @@ class S3Backend(Backend):
         return side_by_side(self._pool, limits.STORE_CONNECTIONS // 2, as_one_batch(function), items)
 
     def scan(self, deep: bool) -> Scan:
-        return BulkScan(self, self._objects) if self._real_folders else KeyScan(self, self._objects, deep, self._resume)
+        return BulkScan(self, self._objects) if self._real_folders else KeyScan(self, self._objects, deep, self._minio)
 
     def diagnose(self, may_write: bool) -> dict[str, str]:
         try:

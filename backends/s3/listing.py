@@ -18,10 +18,11 @@ from .objects import Objects
 Read = tuple[bytes, Hashable | None] | OSError
 _LAST = "\U0010ffff"  # sorts after every name
 # Stores refuse a position with a control character, or with a segment that is empty, "." or "..".
-_REFUSED = re.compile(r"[\x00-\x1f\\]|(?:^|(?<=/))\s*\.{0,2}\s*(?:[/\x00-\x1f\\]|$)")
-# From a position in `a/`, MinIO counts the keys of `a-b/` towards the page, then drops them, and may say that the
-# listing is over. It does not with this suffix, which its own continuation tokens carry.
-MINIO_RESUME = "[minio_cache:v2,return:]"
+_REFUSED = re.compile(r"[\x00-\x1f\\]|\[minio_cache|(?:^|(?<=/))\s*\.{0,2}\s*(?:[/\x00-\x1f\\]|$)")
+# A continuation token makes MinIO walk all the rest of the listing in the background, which would make paging
+# quadratic, so it is asked by position. This suffix, which its tokens carry, has that cost too, but gives a whole page.
+_MINIO_RESUME = "[minio_cache:v2,return:]"
+_PAGE_KEYS = 1_000
 _GROUP_BYTES = 16 * limits.MIB  # fetched side by side, and held at once
 
 
@@ -73,17 +74,19 @@ class BulkScan(Scan):
 
 
 class KeyScan(BulkScan):
-    """It holds one page of keys: those after `_low`, up to its last one or, if `_token` is None, to the end."""
+    """It holds one page of keys: those after `_low`, up to its last one or, if `_ended`, to the end."""
 
-    def __init__(self, backend: Backend, objects: Objects, deep: bool, resume: str) -> None:
+    def __init__(self, backend: Backend, objects: Objects, deep: bool, is_minio: bool) -> None:
         super().__init__(backend, objects)
-        self._resume = resume
+        self._is_minio = is_minio
         self._how = {} if deep else {"Delimiter": "/"}
         self._top: str | None = None
         self._low = ""
         self._keys: list[str] = []
         self._items: list[dict[str, Any]] = []
         self._token: str | None = None
+        self._ended = False
+        self._doubted = False  # MinIO's last page needs checking
 
     def children(self, folder: str, after: bytes = b"") -> Iterable[Entry]:
         prefix = self._objects.folder_key(folder)
@@ -91,7 +94,7 @@ class KeyScan(BulkScan):
         if not low.startswith(prefix):
             return ()
         if self._top is None or not prefix.startswith(self._top) or (self._how and prefix != self._top):
-            self._top, self._token = prefix, None
+            self._top, self._token, self._doubted = prefix, None, False
             self._load(low)
         return self._children(folder, prefix, low)
 
@@ -121,23 +124,46 @@ class KeyScan(BulkScan):
 
     def _holds(self, key: str) -> bool:
         """Whether the page shows what follows this key."""
-        return self._low <= key and (self._token is None or (bool(self._keys) and key < self._keys[-1]))
+        return self._low <= key and (self._ended or (bool(self._keys) and key < self._keys[-1]))
 
     def _load(self, low: str) -> None:
         last = self._keys[-1] if self._keys else self._low
         top = self._top or ""
         start = _REFUSED.split(low[len(top) :], maxsplit=1)[0]
-        if self._token and self._low <= low and (self._how or not self._keys or top + start <= last):
-            where, self._low = {"ContinuationToken": self._token}, last
+        if self._is_minio:
+            by_token = not self._keys or top + start < last
+        else:
+            by_token = bool(self._how) or not self._keys or top + start <= last
+        where: dict[str, Any] = {"MaxKeys": self.expected} if 0 < self.expected < _PAGE_KEYS else {}
+        self.expected = self.expected // 2 if not self._keys else 0  # a guess that fell short gets one small top-up
+        may_be_cut = False
+        if self._token and self._low <= low and by_token:
+            where["ContinuationToken"], self._low = self._token, last
         else:
             self._low = top + start
-            where = {"StartAfter": self._low + self._resume * ("/" in start)} if start else {}
+            if self._is_minio and "/" in start and self._doubted:
+                where["StartAfter"] = self._low + _MINIO_RESUME
+            elif start:
+                where["StartAfter"], may_be_cut = self._low, self._is_minio and "/" in start
         page = self._objects.list(Prefix=self._top, **self._how, **where)
         self._items = sorted(items_of(page), key=lambda item: item["Key"])
         self._keys = [item["Key"] for item in self._items]
         self._token = page.get("NextContinuationToken") if page.get("IsTruncated") else None
+        self._ended, self._doubted = not self._token, False
+        if may_be_cut:
+            self._drop_doubtful_keys(low)
         if self._token and not self._how and self._keys and self._keys[0] < self._low:
             raise Unavailable("This store lists keys out of order, so a walk could miss some. Name a smaller folder.")
+
+    def _drop_doubtful_keys(self, low: str) -> None:
+        """From a position in `a/`, MinIO counts the keys of `a-b/` towards its limit, though it does not send them.
+
+        Its walk may then stop early, add a stray key for each folder that it leaves, and say that the listing is over.
+        """
+        levels = max(key.count("/") for key in (self._low, *self._keys))
+        del self._keys[-levels - 1 :], self._items[-levels - 1 :]
+        self._doubted = self._ended or not self._keys or self._keys[-1] <= low
+        self._token, self._ended = None, False
 
 
 def _groups(entries: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:

@@ -20,6 +20,12 @@ WALKS = [
 ]
 
 
+@pytest.fixture(params=["moto", "minio"])
+def store(request, bucket_on):
+    """MinIO is asked by position, and the others by token."""
+    return bucket_on(request.param)
+
+
 def random_tree(seed):
     pick, files = random.Random(seed), {}
 
@@ -40,7 +46,9 @@ def random_tree(seed):
 
 def short_pages(monkeypatch, size):
     plain = Objects.list
-    monkeypatch.setattr(Objects, "list", lambda self, **how: plain(self, **{"MaxKeys": size} | how))
+    monkeypatch.setattr(
+        Objects, "list", lambda self, **how: plain(self, **how | {"MaxKeys": min(size, how.get("MaxKeys", size))})
+    )
 
 
 def listed(box, tool="list_files", **arguments):
@@ -77,7 +85,7 @@ def test_more_than_a_thousand_keys(store, proxy):
     assert listed(store, path="node_modules") == (many, 0)
     proxy.take_counts()
     assert listed(store, recursive=True) == (["a", "z"], 1)
-    assert proxy.take_counts() == {"LIST": 2}
+    assert proxy.take_counts() == {"LIST": 2 + (store.server.kind == "minio")}  # there, the end is checked
 
     proxy.inject(faults.server_error, "LIST", skip=1)
     assert store.call("list_files", recursive=True).codes == ["UNAVAILABLE"]
@@ -93,7 +101,7 @@ def test_an_ignored_folder_is_leapt_over(store, proxy, monkeypatch):
     short_pages(monkeypatch, 4)
     proxy.take_counts()
     assert listed(store, recursive=True) == ([".gitignore", "z"], 1)
-    assert proxy.take_counts() == {"LIST": 2, "GET": 1}
+    assert proxy.take_counts() == {"LIST": 2 + (store.server.kind == "minio"), "GET": 1}
 
 
 def test_a_leap_loses_nothing_beside_a_folder_with_a_longer_name(store, monkeypatch):
@@ -101,6 +109,36 @@ def test_a_leap_loses_nothing_beside_a_folder_with_a_longer_name(store, monkeypa
     assert store.root
     short_pages(monkeypatch, 3)
     assert listed(store, recursive=True, exclude=["a", "a-old"])[0] == ["b/", "b/f", "c"]
+
+
+def test_minio_leaves_no_gap_wherever_its_limit_falls(minio, monkeypatch):
+    """The keys of `a-old/` use up the limit unseen, and each `z` can follow as a stray."""
+    deep = ["a/" + "d/" * level + name for level in range(5) for name in ("z", "zz")]
+    names = sorted([*deep, *(f"a/d/d/d/d/d/{n:02}" for n in range(20)), "z", "zz"])
+    minio.fill(dict.fromkeys([*names, *(f"a-old/{n}" for n in range(7))], ""))
+    backend = minio.root.fs.backend
+
+    def files(scan, folder):
+        for entry in scan.children(folder, b"a/c0"):
+            yield from files(scan, entry.path) if entry.kind == "directory" else [entry.path]
+
+    for size in range(2, 36):
+        with monkeypatch.context() as patch:
+            short_pages(patch, size)
+            assert list(files(backend.scan(True), "")) == names, size
+
+
+def test_paging_asks_for_few_keys_and_starts_no_background_walk(bucket_on, monkeypatch):
+    store, names = bucket_on("minio"), [f"folder/{n:03}{'x' * 70}" for n in range(400)]
+    store.fill(dict.fromkeys(names, ""))
+    store.options["max_output"] = 4000
+    assert store.root
+    asked, plain = [], Objects.list
+    monkeypatch.setattr(Objects, "list", lambda self, **how: asked.append(how) or plain(self, **how))
+    assert listed(store, recursive=True)[0] == ["folder/", *names]
+    assert len(asked) > 8 and all(how["MaxKeys"] <= 128 for how in asked[1:-1])
+    assert not any("ContinuationToken" in how for how in asked)
+    assert all(how["StartAfter"] > "project/folder/390" for how in asked[1:] if "[" in how["StartAfter"])
 
 
 @pytest.mark.parametrize("position", ["..\\x", ".\\a\\b", ".a", "a/../b", "a//b", "a\x01b", "a\\..\\b"])
@@ -114,6 +152,7 @@ def test_a_position_may_be_any_text(store, monkeypatch, position, deep):
     assert found == [name for name in names if name > position]
 
 
+@pytest.mark.parametrize("store", ["moto"], indirect=True)
 @pytest.mark.parametrize("walk", WALKS[:2])
 def test_an_empty_page_is_not_the_end(store, proxy, monkeypatch, walk):
     """AWS sends such pages where a versioned bucket holds many deleted keys."""

@@ -189,6 +189,7 @@ class Scan:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self.expected = 0  # entries that the caller is likely to take, if it knows; a store need not send more at first
         self._last: tuple[str, list[Entry]] | None = None
 
     def listing(self, folder: str) -> list[Entry]:

@@ -80,8 +80,8 @@ class Walk:
         if not isinstance(error, FileNotFoundError) and order(entry) > self._after:
             self.unreadable.append((order(entry), self.name(entry.path)))
 
-    def batches(self, files_only: bool = False) -> Iterator[list[Entry]]:
-        """The entries, a few hundred at a time. A batch may be empty, so that the caller can watch the clock."""
+    def batches(self, files_only: bool = False, most: int = _BATCH) -> Iterator[list[Entry]]:
+        """The entries, `most` at a time. A batch may be empty, so that the caller can watch the clock."""
         top, after = self._top, self._after
         pattern, exclude = self._filter.pattern, self._filter.exclude
         skip = len(top.path) + bool(top.path)
@@ -92,7 +92,7 @@ class Walk:
         except OSError as error:
             raise translate(error, top.spelled) from None
         batch: list[Entry] = []
-        seen = 0
+        seen, most = 0, min(most, _BATCH)
         while levels:
             children, ignores = levels[-1]
             has_rules = ignores is not None and bool(ignores.levels)
@@ -122,7 +122,7 @@ class Walk:
                     batch.append(entry)
                 inner = self._enter(entry, ignores, after, len(levels)) if folder else None
                 seen += not passed
-                if seen == _BATCH:
+                if seen == most:
                     self.position = order(entry)
                     self._pulse.advance(seen)
                     yield batch

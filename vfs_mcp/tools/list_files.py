@@ -24,6 +24,8 @@ it has a slash ("src/**/test_*.py", from path). Both imply recursive. A recursiv
 what .gitignore excludes, unless include_ignored. include_stats makes the reply ten times as long. A reply that is
 cut ends with next_cursor.
 """
+_USUAL_PATH = 64  # characters
+_BATCH = 64  # the walk ends a batch before a page can end, so a big one is wasted work
 
 
 class ListFiles(Arguments):
@@ -48,6 +50,8 @@ def list_files(call: Call, arguments: ListFiles) -> Reply:
         return Reply(compact(stats_of(show(place.spelled), top, fs.is_link(place))))
     depth = arguments.max_depth if recursive else 1
     with Walk(fs, place, chosen, call.pulse, call.root.cache.ignore_files, depth=depth, after=after) as walk:
+        if after and not (chosen.pattern or chosen.exclude or arguments.max_depth):
+            walk.scan.expected = max(call.budget // _USUAL_PATH, 2 * _BATCH)
         return page(
             call,
             arguments,
@@ -59,7 +63,7 @@ def list_files(call: Call, arguments: ListFiles) -> Reply:
 
 
 def _results(call: Call, walk: Walk, with_stats: bool) -> Iterator[tuple[str | None, Entry | bytes]]:
-    for batch in walk.batches():
+    for batch in walk.batches(most=_BATCH):
         for entry in batch:
             name = walk.name(entry.path)
             listed = name + "/" if entry.kind == "directory" else name
