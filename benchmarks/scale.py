@@ -102,7 +102,7 @@ def main():
             def in_bucket(big, *flags):
                 return Server.ours(f"s3://{name}/{big}", *flags, home=home, env=minio.env)
 
-            measure(table, "MinIO", in_bucket, 1, 0)
+            measure(table, "MinIO", in_bucket, 3, 0)
     sys.exit(f"\n{table.misses} target(s) missed." if table.misses else 0)
 
 
