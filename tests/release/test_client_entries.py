@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import tomllib
 from contextlib import closing
@@ -75,7 +76,35 @@ def test_a_value_that_begins_with_a_dash_survives(disk):
         assert server.call("list_files").data == ["y"]
 
 
-@pytest.mark.parametrize(("arguments", "words"), [(["cursr"], "'cursor'"), (["cursor", "nowhere"], "does not exist")])
+def test_options_that_only_sound_secret_are_kept(disk):
+    disk.fill({"id": "", "hosts": ""})
+    plain = ["host_key_policy=reject", "profile=auth-team", "s3_additional_kwargs.SSEKMSKeyId=alias/a"]
+    flags = [word for pair in (*plain, "key_filename=id", "known_hosts=hosts") for word in ("-o", pair)]
+    entry, done = entry_for("cursor", "sftp://me@localhost/srv", *flags, env=disk.env, cwd=disk.dir)
+    assert entry["args"][2:-2:2] == [*plain, f"key_filename={disk.url}/id", f"known_hosts={disk.url}/hosts"]
+    assert "left out" not in done.stderr
+
+
+@pytest.mark.parametrize("root", ["file://my%20app", "zip://::file://site.zip", "zip://::site.zip"])
+def test_a_url_with_a_relative_path_works_from_anywhere(disk, root):
+    disk.fill({"my app/a.txt": ""})
+    shutil.make_archive(str(disk.dir / "site"), "zip", disk.dir / "my app")
+    entry, _ = entry_for("cursor", root, env=disk.env, cwd=disk.dir)
+    with closing(StdioClient(entry["args"], disk.env, "/", command=[entry["command"]])) as server:
+        assert server.call("list_files").data == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["cursr"], "'cursor'"),
+        (["cursor", "nowhere"], "does not exist"),
+        (["cursor", "--tools", "read_contents"], "'read_content'"),
+        (["cursor", "--load", "."], "memory root only"),
+        (["cursor", "memory://", "--load", "nowhere"], "needs a folder"),
+        (["cursor", "--commands", "nowhere.yaml"], "needs a file"),
+    ],
+)
 def test_a_mistake_is_named(disk, arguments, words):
     done = run("config", *arguments, env=disk.env, cwd=disk.dir)
     assert (done.returncode, done.stdout) == (1, "") and words in done.stderr

@@ -8,11 +8,14 @@ import sys
 import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from .. import limits
 from ..errors import InvalidArgument, NotFound
 from ..fs.discovery import is_url
+from ..fs.rules import PathRules
 from ..settings import unknown_name
+from ..tools import BUILT_IN
 from .setup import SECRET_KEY, Setup
 
 NAME = "vfs-mcp"
@@ -38,6 +41,8 @@ _ALIASES = {"vs-code": "vscode", "gemini-cli": "gemini"}
 _AWS_SETTINGS = ("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 _HOST_PATHS = ("config", "load", "history", "audit_log", "commands")
 _SECRET = re.compile(rf"{SECRET_KEY.pattern}|cookie|\bsig\b|signature", re.IGNORECASE)
+_PATH_OPTIONS = ("key_filename", "known_hosts")
+_PLAIN_OPTIONS = (*_PATH_OPTIONS, "host_key_policy", "look_for_keys", "profile", "signature_version", "SSEKMSKeyId")
 _QUERY = re.compile(r"\?[^?]*?=.*?(?=::|$)")
 _PASSWORD = re.compile(r"(://[^/:@]*):[^/]*@")
 
@@ -49,6 +54,7 @@ def entry_for(flags: dict[str, Any], setup: Setup) -> tuple[str, str]:
         raise InvalidArgument(unknown_name("client", flags["client"], CLIENTS))
     if setup.transport.transport != "stdio":
         raise InvalidArgument("These entries start the server over stdio. For HTTP, give the client the URL instead.")
+    _check(setup)
     advice = [f"Merge this into {client.file}."]
     # A URL in the config file stays there: on the command line it would win, and without its password.
     in_file = "root" not in flags and is_url(setup.url)
@@ -67,6 +73,20 @@ def entry_for(flags: dict[str, Any], setup: Setup) -> tuple[str, str]:
     return text, "\n".join(advice)
 
 
+def _check(setup: Setup) -> None:
+    """A client hides why a server did not start, so say here what can be known without opening the root."""
+    PathRules(setup.root)
+    if (load := setup.root.load) and not setup.url.startswith("memory://"):
+        raise InvalidArgument("--load fills a memory root only. Use memory:// as the root, or leave it out.")
+    if load and not os.path.isdir(load):
+        raise NotFound(f"--load needs a folder, and '{load}' is not one. Check the path.")
+    if (commands := setup.server.commands) and not os.path.isfile(commands):
+        raise NotFound(f"--commands needs a file, and '{commands}' is not one. Check the path.")
+    known = [tool.name for tool in BUILT_IN]
+    if not commands and (unknown := [name for name in setup.server.tools or () if name not in known]):
+        raise InvalidArgument(unknown_name("tool", unknown[0], known))
+
+
 def _command() -> str:
     own = Path(sys.argv[0])
     found = own if own.stem == NAME and own.is_file() else shutil.which(NAME, path=sysconfig.get_path("scripts"))
@@ -76,8 +96,8 @@ def _command() -> str:
 
 
 def _root(url: str, advice: list[str]) -> str:
-    if not is_url(url):
-        if not os.path.isdir(folder := os.path.abspath(os.path.expanduser(url))):
+    if folder := _local(url):
+        if not os.path.isdir(folder):
             raise NotFound(f"The root folder '{folder}' does not exist. Create it, or name another.")
         return folder
     if (bare := _PASSWORD.sub(r"\1@", url)) != url:
@@ -86,7 +106,18 @@ def _root(url: str, advice: list[str]) -> str:
         advice.append("The URL's query may hold a secret, so it is left out. Put the URL in a --config file, as root.")
         bare = unsigned
     chain, _, last = bare.rpartition("::")
-    return f"{chain}::{os.path.abspath(os.path.expanduser(last))}" if chain and os.path.exists(last) else bare
+    return f"{chain}::{path}" if chain and (path := _local(last)) and os.path.exists(path) else bare
+
+
+def _local(url: str) -> str | None:
+    """The absolute path that a root names on this machine, if it names one."""
+    if url.startswith("file://") and "::" not in url:
+        return _absolute(unquote(url.removeprefix("file://")))
+    return None if is_url(url) else _absolute(url)
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def _options(flags: dict[str, Any], advice: list[str]) -> list[str]:
@@ -94,15 +125,23 @@ def _options(flags: dict[str, Any], advice: list[str]) -> list[str]:
     for name, value in flags.items():
         flag = "-o" if name == "storage_options" else "--" + name.replace("_", "-")
         for one in value if isinstance(value, list) else [value] * (name not in ("client", "root", "max_output")):
-            if flag == "-o" and (_SECRET.search(one) or _PASSWORD.search(one)):
-                advice.append(f"-o {one.partition('=')[0]} may hold a secret, so it is left out. Use a --config file.")
+            if flag == "-o":
+                words += _storage_option(one, advice)
             elif name in _HOST_PATHS:
-                words += [flag, os.path.abspath(os.path.expanduser(one))]
+                words += [flag, _absolute(one)]
             elif one is True:
                 words.append(flag)
             else:
                 words += [f"{flag}={one}"] if str(one).startswith("-") else [flag, str(one)]
     return words
+
+
+def _storage_option(pair: str, advice: list[str]) -> list[str]:
+    key, _, value = pair.partition("=")
+    if _PASSWORD.search(pair) or (_SECRET.search(pair) and key.rpartition(".")[2] not in _PLAIN_OPTIONS):
+        advice.append(f"-o {key} may hold a secret, so it is left out. Use a --config file.")
+        return []
+    return ["-o", f"{key}={_absolute(value)}" if key in _PATH_OPTIONS and os.path.exists(value) else pair]
 
 
 def _json(value: object, indent: int | None = None) -> str:
