@@ -78,6 +78,19 @@ def fail(*arguments):
     raise KeyError
 
 
+def remove_tree(self, path):
+    self.keys = {key: data for key, data in self.keys.items() if not key.startswith(f"{path}/")}
+
+
+def with_each(change):
+    """A backend whose `entry` and `entries` give changed entries."""
+    return {"entry": lambda self, path: change(Keys.entry(self, path))}
+
+
+def bare_names(self, path):
+    return [entry._replace(path=entry.path.rpartition("/")[2]) for entry in Keys.entries(self, path)]
+
+
 @pytest.fixture
 def opened(monkeypatch, tmp_path):
     def open_registered(kind, **options):
@@ -139,8 +152,35 @@ def test_an_instance_is_checked_too():
         ({"read": fail}, "test_what_is_missing_is_not_found", "must raise FileNotFoundError, not KeyError"),
         ({"expect": lambda *_: None}, "test_a_write_holds_to_its_precondition", "LostRace, but raised nothing"),
         ({"remove_folder": fail}, "test_implicit_folders", "went with its last file"),
+        ({"remove_folder": remove_tree}, "test_removing_a_folder_spares_a_file_in_it", "must not take files"),
+        ({"entries": bare_names}, "test_listings_entries_and_reads_agree", "not bare names"),
+        (with_each(lambda entry: entry._replace(size=None)), "test_listings_entries_and_reads_agree", "needs a size"),
+        (
+            with_each(lambda entry: entry._replace(version=entry.size)),
+            "test_new_bytes_of_the_same_size_are_a_new_version",
+            "not enough for a version",
+        ),
     ],
 )
 def test_the_suite_says_what_it_wanted(opened, changes, test, words):
     with opened(like(Keys, **changes)) as root, pytest.raises(AssertionError, match=words):
-        getattr(testing.BackendConformance(), test)(root if "missing" in test else root.fs.backend)
+        getattr(testing.BackendConformance(), test)(
+            root if "missing" in test or "listings" in test else root.fs.backend
+        )
+
+
+def test_a_read_may_lose_a_race_but_not_tear(opened):
+    def racing(outcome):
+        def read(self, *arguments):
+            return Keys.read(self, *arguments) if threading.current_thread() is caller else outcome()
+
+        with opened(like(Keys, read=read)) as root:
+            testing.BackendConformance().test_readers_see_whole_versions(root.fs.backend)
+
+    def lose():
+        raise LostRace("'f' keeps changing.")
+
+    caller = threading.current_thread()
+    racing(lose)
+    with pytest.raises(AssertionError):
+        racing(lambda: (b"AB", None))

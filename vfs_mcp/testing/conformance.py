@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pytest
@@ -56,6 +56,7 @@ class BackendConformance:
         for listed in files:
             data, read = backend.read(listed.path)
             assert listed.version is not None, "A file's entry needs a version, which changes whenever its bytes do."
+            assert listed.size is not None, "A file's entry needs a size: reads and copies stop there."
             assert (listed.size, listed.version) == (len(data), read.version) == backend.entry(listed.path)[2:4]
             assert backend.read(listed.path, 1, 3)[0] == data[1:3]
 
@@ -117,6 +118,12 @@ class BackendConformance:
         assert store.read("f")[0] == b"three"
         assert [entry.path for entry in store.entries("")] == ["f"]
 
+    def test_new_bytes_of_the_same_size_are_a_new_version(self, store: Backend) -> None:
+        _write(store, "f", b"one")
+        old = store.entry("f")
+        _write(store, "f", b"two", old)
+        assert store.entry("f").version != old.version, "A size and a coarse time are not enough for a version."
+
     def test_a_write_that_fails_leaves_the_old_file(self, store: Backend) -> None:
         def chunks() -> Iterator[bytes]:
             yield b"half"
@@ -140,7 +147,9 @@ class BackendConformance:
             reads = [pool.submit(store.read, "f") for _ in range(40)]
             for data in versions[1:]:
                 _write(store, "f", data, store.entry("f"))
-        assert {read.result()[0] for read in reads} <= set(versions)
+        # A store without snapshots may give up on a file that keeps changing.
+        assert {read.result()[0] for read in reads if not isinstance(read.exception(), LostRace)} <= set(versions)
+        assert store.read("f")[0] == versions[-1]
 
     def test_folders(self, store: Backend) -> None:
         store.make_folder("d")
@@ -149,6 +158,16 @@ class BackendConformance:
         assert store.entries("d/e") == []
         store.remove_folder("d/e")
         assert store.entries("d") == []
+
+    def test_removing_a_folder_spares_a_file_in_it(self, store: Backend) -> None:
+        store.make_folder("d")
+        _write(store, "d/f", b"another program's")
+        with suppress(OSError):
+            store.remove_folder("d")
+        try:
+            store.read("d/f")
+        except FileNotFoundError:
+            raise AssertionError("remove_folder() must not take files with it: no undo has their bytes.") from None
 
     def test_implicit_folders(self, store: Backend) -> None:
         if not store.capabilities.implicit_folders:
@@ -236,6 +255,7 @@ def _fill(root: Root) -> None:
 
 def _walk(scan: Scan, folder: str) -> Iterator[Entry]:
     for entry in scan.children(folder):
+        assert entry.path.rpartition("/")[0] == folder, "entries() must give paths from the root, not bare names."
         yield entry
         if entry.kind == "directory":
             yield from _walk(scan, entry.path)

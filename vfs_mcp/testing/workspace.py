@@ -9,9 +9,10 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, types
 from mcp.server import Server
 
+from ..errors import InvalidArgument
 from ..root import Root, open_root
 from ..server.app import create_server
-from ..settings import RootSettings
+from ..settings import RootSettings, ServerSettings, unknown_name
 
 
 class BlockingClient:
@@ -50,6 +51,9 @@ def connected(server: Server[Any]) -> Iterator[BlockingClient]:
 
 @contextmanager
 def open_workspace(files: Mapping[str, str | bytes], options: Mapping[str, Any]) -> Iterator[Workspace]:
+    known = RootSettings.model_fields | ServerSettings.model_fields
+    if unknown := [name for name in options if name not in known]:
+        raise InvalidArgument(unknown_name("option", unknown[0], known))
     for_root = {name: value for name, value in options.items() if name in RootSettings.model_fields}
     with open_root("memory://", files=files, **for_root) as root:
         server = create_server(root, **{name: value for name, value in options.items() if name not in for_root})
