@@ -22,6 +22,7 @@ _REFUSED = re.compile(r"[\x00-\x1f\\]|\[minio_cache|(?:^|(?<=/))\s*\.{0,2}\s*(?:
 # A continuation token makes MinIO walk all the rest of the listing in the background, which would make paging
 # quadratic, so it is asked by position. This suffix, which its tokens carry, has that cost too, but gives a whole page.
 _MINIO_RESUME = "[minio_cache:v2,return:]"
+_MINIO_SPARE_KEYS = 4  # it reads at least this many more than it was asked for
 _PAGE_KEYS = 1_000
 _GROUP_BYTES = 16 * limits.MIB  # fetched side by side, and held at once
 
@@ -108,6 +109,7 @@ class KeyScan(BulkScan):
         return entry_in(self._objects, self._objects.folder_key(folder), self._items[at]) if found else None
 
     def _children(self, folder: str, prefix: str, low: str) -> Iterator[Entry]:
+        left = None  # the last folder; a name in it that starts with `_LAST` can outlast the leap
         while True:
             try:
                 while not self._holds(low):
@@ -119,7 +121,9 @@ class KeyScan(BulkScan):
                 return
             entry, low = entry_in(self._objects, prefix, self._items[at]), self._keys[at]
             if entry.kind == "directory":
-                low = max(low, f"{self._objects.prefix}{entry.path}/{_LAST * 2}")
+                if entry.path == left:
+                    continue
+                left, low = entry.path, max(low, f"{self._objects.prefix}{entry.path}/{_LAST * 2}")
             yield entry
 
     def _holds(self, key: str) -> bool:
@@ -141,10 +145,11 @@ class KeyScan(BulkScan):
             where["ContinuationToken"], self._low = self._token, last
         else:
             self._low = top + start
-            if self._is_minio and "/" in start and self._doubted:
+            is_risky = self._is_minio and _may_cut_page(start)
+            if is_risky and self._doubted:
                 where["StartAfter"] = self._low + _MINIO_RESUME
             elif start:
-                where["StartAfter"], may_be_cut = self._low, self._is_minio and "/" in start
+                where["StartAfter"], may_be_cut = self._low, is_risky
         page = self._objects.list(Prefix=self._top, **self._how, **where)
         self._items = sorted(items_of(page), key=lambda item: item["Key"])
         self._keys = [item["Key"] for item in self._items]
@@ -156,14 +161,20 @@ class KeyScan(BulkScan):
             raise Unavailable("This store lists keys out of order, so a walk could miss some. Name a smaller folder.")
 
     def _drop_doubtful_keys(self, low: str) -> None:
-        """From a position in `a/`, MinIO counts the keys of `a-b/` towards its limit, though it does not send them.
-
-        Its walk may then stop early, add a stray key for each folder that it leaves, and say that the listing is over.
-        """
+        """MinIO's walk may stop early, add a stray key for each folder that it leaves, and call the listing over."""
         levels = max(key.count("/") for key in (self._low, *self._keys))
         del self._keys[-levels - 1 :], self._items[-levels - 1 :]
         self._doubted = self._ended or not self._keys or self._keys[-1] <= low
         self._token, self._ended = None, False
+
+
+def _may_cut_page(start: str) -> bool:
+    """Whether MinIO may count more keys before this position towards its limit than it has room for.
+
+    From a position in `a/` it counts the keys of `a-b/`. From `a.b.c` it counts the files `a` and `a.b`, since it
+    sorts them as `a/` and `a.b/`.
+    """
+    return "/" in start or sum(char < "/" for char in start) >= _MINIO_SPARE_KEYS
 
 
 def _groups(entries: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:

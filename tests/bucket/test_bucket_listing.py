@@ -111,6 +111,12 @@ def test_a_leap_loses_nothing_beside_a_folder_with_a_longer_name(store, monkeypa
     assert listed(store, recursive=True, exclude=["a", "a-old"])[0] == ["b/", "b/f", "c"]
 
 
+def test_a_folder_comes_once_though_a_name_in_it_sorts_past_the_leap(store):
+    names = ["a/b", "a/\U0010ffff\U0010ffff0", "a/\U0010ffff\U0010ffff1", "z"]
+    store.fill(dict.fromkeys(names, ""))
+    assert listed(store, recursive=True)[0] == ["a/", *names]
+
+
 def test_minio_leaves_no_gap_wherever_its_limit_falls(minio, monkeypatch):
     """The keys of `a-old/` use up the limit unseen, and each `z` can follow as a stray."""
     deep = ["a/" + "d/" * level + name for level in range(5) for name in ("z", "zz")]
@@ -126,6 +132,18 @@ def test_minio_leaves_no_gap_wherever_its_limit_falls(minio, monkeypatch):
         with monkeypatch.context() as patch:
             short_pages(patch, size)
             assert list(files(backend.scan(True), "")) == names, size
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_minio_leaves_no_gap_after_names_that_extend_one_another(minio, monkeypatch, deep):
+    names = [*("notes" + ".old" * n for n in range(12)), *(f"z{n:02}" for n in range(20))]
+    minio.fill(dict.fromkeys(names, ""))
+    backend = minio.root.fs.backend
+    for size in (2, 5, 16):
+        with monkeypatch.context() as patch:
+            short_pages(patch, size)
+            for at, name in enumerate(names[:12]):
+                assert [entry.path for entry in backend.scan(deep).children("", name.encode())] == names[at:], size
 
 
 def test_paging_asks_for_few_keys_and_starts_no_background_walk(bucket_on, monkeypatch):
