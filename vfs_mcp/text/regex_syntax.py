@@ -1,6 +1,7 @@
 """Read a regex just far enough to give `\\w` its Unicode meaning and to learn what text every match must hold."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..errors import InvalidArgument
@@ -39,9 +40,8 @@ def read(pattern: str) -> Syntax:
             raise InvalidArgument(r"\C is not supported, since it can split a character. Use '.'.")
     # RE2's \b is ASCII. At either end of a word it says what whole_word says, which is Unicode.
     simple = len(tokens) > 1 and len(_branches(tokens)) == 1
-    before = simple and tokens[0] == r"\b" and _is_word(tokens[1])
-    before = before and not "".join(tokens[2:3]).startswith(("{0", "*", "?"))
-    after = simple and tokens[-1] == r"\b" and _is_word(tokens[-3] if tokens[-2] == "+" and tokens[2:] else tokens[-2])
+    before = simple and tokens[0] == r"\b" and _has_word_at_edge(tokens[1:], last=False)
+    after = simple and tokens[-1] == r"\b" and _has_word_at_edge(tokens[:-1], last=True)
     inner = tokens[before : len(tokens) - after]
     has_flags = any(re.fullmatch(r"\(\?[a-zA-Z-]+[:)]", token) for token in tokens)
     required = () if has_flags else _required(tokens)
@@ -52,8 +52,26 @@ def escape(text: str) -> str:
     return "".join(c if c.isalnum() or not c.isascii() else f"\\x{ord(c):02x}" for c in text)
 
 
-def _is_word(token: str) -> bool:
-    return token in (r"\w", "_") or token.isalnum()
+def _has_word_at_edge(tokens: list[str], last: bool) -> bool:
+    """Whether every match of this branch begins, or ends, with a word character."""
+    depths = _depths(tokens)
+    if not _nests_well(depths):
+        return False
+    ends = [at + 1 for at, depth in enumerate(depths) if not depth]
+    pieces: list[tuple[list[str], bool]] = []  # a token or a group, and whether it may be absent
+    for start, end in pairwise([0, *ends]):
+        if pieces and _QUANTIFIER.match(tokens[start]):
+            pieces[-1] = pieces[-1][0], pieces[-1][1] or tokens[start].startswith(("{0", "*", "?"))
+        else:
+            pieces.append((tokens[start:end], False))
+    for piece, optional in reversed(pieces) if last else pieces:
+        if len(piece) > 1:
+            is_word = all(_has_word_at_edge(branch, last) for branch in _branches(piece[1:-1]))
+        else:
+            is_word = piece[0] in (r"\w", "_") or piece[0].isalnum()
+        if not (is_word and optional):
+            return is_word
+    return False
 
 
 def _for_re2(token: str) -> str:
@@ -76,6 +94,11 @@ def _depths(tokens: list[str]) -> list[int]:
     return depths
 
 
+def _nests_well(depths: list[int]) -> bool:
+    """Every group is closed, and none lies too deep to recurse into."""
+    return not depths or (depths[-1] == 0 and min(depths) >= 0 and max(depths) <= 20)
+
+
 def _branches(tokens: list[str]) -> list[list[str]]:
     branches: list[list[str]] = [[]]
     for token, depth in zip(tokens, _depths(tokens), strict=True):
@@ -94,7 +117,7 @@ def _required(tokens: list[str]) -> tuple[str, ...]:
 
 def _required_in_branch(tokens: list[str]) -> tuple[str, ...]:
     depths = _depths(tokens)
-    if (depths and (depths[-1] or min(depths) < 0 or max(depths) > 20)) or any(t.startswith(r"\Q") for t in tokens):
+    if not _nests_well(depths) or any(t.startswith(r"\Q") for t in tokens):
         return ()
     found: list[tuple[str, ...]] = []
     run, at = "", 0
