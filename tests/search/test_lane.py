@@ -61,6 +61,6 @@ def test_progress_cancellation_and_what_it_leaves_alone(memory):
     assert lane.take(request("list_files", _meta={"progressToken": "p"}))
     held.jobs.get()()
     assert [message.get("params") or message["id"] for message in held.sent] == [
-        {"progressToken": "p", "progress": 256},
+        {"progressToken": "p", "progress": 64},
         7,
     ]
