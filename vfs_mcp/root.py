@@ -108,6 +108,8 @@ def _fill(backend: Backend, files: Mapping[str, str | bytes], folder: Path | Non
         load_folder(folder, backend, rules)
     fs = RootedFileSystem(backend, PathRules(RootSettings(unprotect=(".git",))))
     for path, content in files.items():
+        if not isinstance(path, str):
+            raise InvalidArgument(f"The keys of files must be str, not {path!r}. Spell paths so: 'a/b.txt'.")
         if not isinstance(content, str | bytes):
             raise InvalidArgument(f"The content of '{path}' must be str or bytes. Spell folders in the key: 'a/b.txt'.")
         if path.endswith("/"):
