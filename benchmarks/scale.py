@@ -30,10 +30,11 @@ def every_page(server):
 
 
 def whole_search(server):
-    seconds, hits, cursor = 0.0, 0, {}
+    seconds, hits, cursor = 0.0, [], {}
     while True:
         answer = server.call("search_files", regex=QUERIES[0][0], **cursor)
-        seconds, hits, cursor = seconds + server.seconds, hits + len(answer.data), {"cursor": answer.cursor}
+        seconds, cursor = seconds + server.seconds, {"cursor": answer.cursor}
+        hits += [(hit["file"], hit["line"]) for hit in answer.data]
         if not answer.cursor:
             return seconds, hits
 
@@ -45,17 +46,17 @@ def measure(table, backend, start, rounds, own_mb):
     def first_search(big):
         with start(big, *UNBOUNDED) as server:
             seconds, hits[big] = whole_search(server)
-            repeats[big].append(whole_search(server)[0])
+            again, same = whole_search(server)
+            assert same == hits[big]
+            repeats[big].append(again)
             peaks.append(server.peak_mb())
             return seconds
 
     small, large = interleaved(rounds, lambda: first_search(False), lambda: first_search(True))
-    assert hits[True] == TIMES * hits[False] > 0
+    assert hits[True] == [(f"copy{n}/{file}", line) for n in range(TIMES) for file, line in hits[False]] != []
     table.row(f"{backend}: first search", large, ON_DJANGO, small, 12)
     again = {big: sorted(seconds)[rounds // 2] for big, seconds in repeats.items()}
     table.row(f"{backend}: search again", again[True], ON_DJANGO, again[False], 12)
-    allowed = limits.CACHE_BYTES / limits.MIB + 150
-    table.row(f"{backend}: peak memory", max(peaks) - own_mb, "cache plus 150 MB", allowed, 1.0, unit="MB")
 
     with (
         start(False, *UNBOUNDED) as one,
@@ -71,6 +72,9 @@ def measure(table, backend, start, rounds, own_mb):
         table.row(f"{backend}: every page", in_pages, "one unpaged walk", large, 2)
         small, large = interleaved(9, *(timed(server, "list_files", recursive=True) for server in (paged, paged_ten)))
         table.row(f"{backend}: first page", large, ON_DJANGO, small, 2)
+        peaks += [ten.peak_mb(), paged_ten.peak_mb()]
+    allowed = limits.CACHE_BYTES / limits.MIB + 150
+    table.row(f"{backend}: peak memory", max(peaks) - own_mb, "cache plus 150 MB", allowed, 1.0, unit="MB")
 
 
 def main():

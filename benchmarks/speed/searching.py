@@ -80,6 +80,8 @@ def under_load(table, home):
     idle, busy = [], []
     for _ in range(7):
         with Server.ours(django(), *UNBOUNDED, home=home) as server:
+            expected = server.request("tools/call", read)["result"]
+            assert not expected["isError"]
             for _ in range(100):
                 server.request("tools/call", read)
                 idle.append(server.seconds)
@@ -88,6 +90,7 @@ def under_load(table, home):
                 began, wanted = time.perf_counter(), server.send("tools/call", read)
                 while (answer := server.receive())[0]["id"] != wanted:
                     running = None
+                assert answer[0]["result"]["content"] == expected["content"]
                 busy.append(answer[1] - began)
                 time.sleep(0.002)
     table.row("Small read during a search, median", median(busy), "when idle", median(idle))
