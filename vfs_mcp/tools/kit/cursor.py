@@ -23,7 +23,7 @@ class Cursor(NamedTuple):
         if not text:
             return cls(b"", (0,) * count)
         try:
-            data = base64.urlsafe_b64decode(text + "==")
+            data = base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")  # the URL-safe one warns of "/"
             seal, packed = data[:4], data[4:]
             body = zlib.decompressobj(-15).decompress(packed[1:], 2**16) if packed[:1] == b"z" else packed[1:]
             head, _, position = body.partition(b"|")
