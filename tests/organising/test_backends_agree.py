@@ -4,12 +4,13 @@ import contextlib
 import os
 import re
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from support.box import Box, DiskBox, S3Box
 
 FILES = {"a": "one\n", "d/a": "two\r\n", "d/d/a": "one two", "d-/": "", ".gitignore": "é\n"}
+OWN_TO_A_STORE = r'\b\d+-[0-9a-f]{4,}\b|"atime":.*?"gid":\w+'  # change ids; times, mode and owner
 
 names = st.sampled_from(["a", "d", "d", "d-", "é", "[a]"])
 known = st.sampled_from(["a", "d", "d/a", "d/d", "d/d/a", "d-", "."])
@@ -50,7 +51,7 @@ calls = st.one_of(
 
 def outcome(box, tool, arguments):
     answer = box.call(tool, **arguments)
-    return answer.is_error, [re.sub(r"\b\d+-[0-9a-f]{4,}\b", "ID", text) for text in answer.texts]
+    return answer.is_error, [re.sub(OWN_TO_A_STORE, "?", text) for text in answer.texts]
 
 
 def compare(boxes, sequence):
@@ -68,6 +69,7 @@ def compare(boxes, sequence):
 
 
 @settings(max_examples=120)
+@example(sequence=[("list_files", {"path": "a"})])
 @given(sequence=st.lists(calls, min_size=3, max_size=12))
 def test_disk_and_memory(tmp_path_factory, sequence):
     home = tmp_path_factory.mktemp("agree")
