@@ -138,6 +138,8 @@ class TestLargeObjects:
         assert store.get("f") == BIG and self.uploads(store) == []
 
     def test_an_upload_holds_to_its_condition(self, store, proxy):
+        if store.server.kind == "moto":
+            pytest.skip("moto ignores If-Match when it completes an upload")
         put(store, BIG)
         proxy.inject(lambda request, forward: (put(store, b"other\n"), forward(request))[1], "COMPLETE", times=1)
         assert not store.write("f", "end\n", append=True).is_error
