@@ -155,17 +155,17 @@ class KeyScan(BulkScan):
         self._keys = [item["Key"] for item in self._items]
         self._token = page.get("NextContinuationToken") if page.get("IsTruncated") else None
         self._ended, self._doubted = not self._token, False
-        if may_be_cut:
-            self._drop_doubtful_keys(low)
         if self._token and not self._how and self._keys and self._keys[0] < self._low:
             raise Unavailable("This store lists keys out of order, so a walk could miss some. Name a smaller folder.")
+        if may_be_cut:
+            self._drop_doubtful_keys(low)
 
     def _drop_doubtful_keys(self, low: str) -> None:
         """MinIO's walk may stop early, add a stray key for each folder that it leaves, and call the listing over."""
         levels = max(key.count("/") for key in (self._low, *self._keys))
         del self._keys[-levels - 1 :], self._items[-levels - 1 :]
-        self._doubted = self._ended or not self._keys or self._keys[-1] <= low
-        self._token, self._ended = None, False
+        claimed_end, self._token, self._ended = self._ended, None, False
+        self._doubted = claimed_end or not self._holds(low)
 
 
 def _may_cut_page(start: str) -> bool:

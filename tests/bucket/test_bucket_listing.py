@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import proxy as faults
+from vfs_mcp.errors import Unavailable
 from vfs_mcp.fs.backend import Scan
 from vfs_mcp_backends.s3.listing import KeyScan
 from vfs_mcp_backends.s3.objects import Objects
@@ -146,8 +147,16 @@ def test_minio_leaves_no_gap_after_names_that_extend_one_another(minio, monkeypa
                 assert [entry.path for entry in backend.scan(deep).children("", name.encode())] == names[at:], size
 
 
-def test_paging_asks_for_few_keys_and_starts_no_background_walk(bucket_on, monkeypatch):
-    store, names = bucket_on("minio"), [f"folder/{n:03}{'x' * 70}" for n in range(400)]
+def test_keys_from_before_the_position_are_refused(store, monkeypatch):
+    store.fill({f"{folder}/{n}": "" for folder in "ab" for n in range(9)})
+    backend, plain = store.root.fs.backend, Objects.list
+    monkeypatch.setattr(Objects, "list", lambda self, **how: plain(self, Prefix=how["Prefix"], MaxKeys=8))
+    with pytest.raises(Unavailable, match="out of order"):
+        backend.scan(True).children("", b"b/5")
+
+
+def test_paging_asks_for_few_keys_and_starts_no_background_walk(minio, monkeypatch):
+    store, names = minio, [f"folder/{n:03}{'x' * 70}" for n in range(400)]
     store.fill(dict.fromkeys(names, ""))
     store.options["max_output"] = 4000
     assert store.root
