@@ -19,24 +19,23 @@ TIMES = 10
 ON_DJANGO = "on Django"
 
 
-def every_page(server):
-    seconds, names, cursor = 0.0, [], {}
+def every_page(server, tool, **arguments):
+    seconds, results, cursor = 0.0, [], {}
     while True:
-        answer = server.call("list_files", recursive=True, **cursor)
+        answer = server.call(tool, **arguments, **cursor)
         seconds, cursor = seconds + server.seconds, {"cursor": answer.cursor}
-        names += answer.data
+        results += answer.data
         if not answer.cursor:
-            return seconds, names
+            return seconds, results
+
+
+def whole_listing(server):
+    return every_page(server, "list_files", recursive=True)
 
 
 def whole_search(server):
-    seconds, hits, cursor = 0.0, [], {}
-    while True:
-        answer = server.call("search_files", regex=QUERIES[0][0], **cursor)
-        seconds, cursor = seconds + server.seconds, {"cursor": answer.cursor}
-        hits += [(hit["file"], hit["line"]) for hit in answer.data]
-        if not answer.cursor:
-            return seconds, hits
+    seconds, hits = every_page(server, "search_files", regex=QUERIES[0][0])
+    return seconds, [(hit["file"], hit["line"]) for hit in hits]
 
 
 def measure(table, backend, start, rounds, own_mb):
@@ -64,9 +63,9 @@ def measure(table, backend, start, rounds, own_mb):
         start(False) as paged,
         start(True) as paged_ten,
     ):
-        names = every_page(ten)[1]
-        assert len(names) == TIMES * (len(every_page(one)[1]) + 1) and every_page(paged_ten)[1] == names
-        listings = (lambda server=server: every_page(server)[0] for server in (one, ten, paged_ten))
+        names = whole_listing(ten)[1]
+        assert len(names) == TIMES * (len(whole_listing(one)[1]) + 1) and whole_listing(paged_ten)[1] == names
+        listings = (lambda server=server: whole_listing(server)[0] for server in (one, ten, paged_ten))
         small, large, in_pages = interleaved(rounds, *listings)
         table.row(f"{backend}: whole listing", large, ON_DJANGO, small, 12)
         table.row(f"{backend}: every page", in_pages, "one unpaged walk", large, 2)

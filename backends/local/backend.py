@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from vfs_mcp import limits
 from vfs_mcp.errors import InvalidArgument, NotADirectory, NotFound, Unavailable, Unsupported
 from vfs_mcp.fs import links
 from vfs_mcp.fs.backend import Backend, Capabilities, Scan, changed_meanwhile
+from vfs_mcp.fs.discovery import host_path
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.faults import reason
 from vfs_mcp.fs.paths import differ_only_in_spelling, is_temp, join, name_of, parent_of, show, temp_name
@@ -26,7 +26,7 @@ from .writing import SET_ID, beside, finish_in_place, require_writable, sync_fol
 
 class LocalBackend(Backend):
     def __init__(self, url: str, **options: Any) -> None:
-        given = os.path.expanduser(unquote(url[7:]) if url.startswith("file://") else url)
+        given = host_path(url)
         real = os.path.realpath(given)
         super().__init__(real)
         if options:

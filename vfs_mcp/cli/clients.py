@@ -8,11 +8,11 @@ import sys
 import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from .. import limits
 from ..errors import InvalidArgument, NotFound
-from ..fs.discovery import is_url
+from ..fs.discovery import host_path, is_url
+from ..fs.loading import require_loadable
 from ..fs.rules import PathRules
 from ..settings import unknown_name
 from ..tools import BUILT_IN
@@ -78,8 +78,8 @@ def _check(setup: Setup) -> None:
     PathRules(setup.root)
     if (load := setup.root.load) and not setup.url.startswith("memory://"):
         raise InvalidArgument("--load fills a memory root only. Use memory:// as the root, or leave it out.")
-    if load and not os.path.isdir(load):
-        raise NotFound(f"--load needs a folder, and '{load}' is not one. Check the path.")
+    if load:
+        require_loadable(load)
     if (commands := setup.server.commands) and not os.path.isfile(commands):
         raise NotFound(f"--commands needs a file, and '{commands}' is not one. Check the path.")
     known = [tool.name for tool in BUILT_IN]
@@ -111,9 +111,8 @@ def _root(url: str, advice: list[str]) -> str:
 
 def _local(url: str) -> str | None:
     """The absolute path that a root names on this machine, if it names one."""
-    if url.startswith("file://") and "::" not in url:
-        return _absolute(unquote(url.removeprefix("file://")))
-    return None if is_url(url) else _absolute(url)
+    is_local = not is_url(url) or (url.startswith("file://") and "::" not in url)
+    return os.path.abspath(host_path(url)) if is_local else None
 
 
 def _absolute(path: str) -> str:

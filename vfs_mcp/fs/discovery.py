@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from importlib.metadata import entry_points
 from typing import Any
+from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
 from fsspec.implementations.dirfs import DirFileSystem
@@ -44,6 +45,11 @@ def open_backend(root: str | os.PathLike[str] | AbstractFileSystem, options: Map
 
 def is_url(root: str) -> bool:
     return _SCHEME.match(root) is not None
+
+
+def host_path(root: str) -> str:
+    """What a plain path or a `file://` URL names on this machine."""
+    return os.path.expanduser(unquote(root.removeprefix("file://")) if root.startswith("file://") else root)
 
 
 def _build(scheme: str, url: str, options: Mapping[str, Any]) -> Backend:

@@ -17,13 +17,17 @@ log = logging.getLogger(__name__)
 _REPORT_EVERY = 2_000
 
 
+def require_loadable(folder: Path) -> None:
+    if not os.path.isdir(folder):
+        raise NotFound(f"--load needs a folder, and '{folder}' is not one. Check the path.")
+
+
 def load_folder(folder: Path, into: Backend, rules: PathRules) -> None:
     """A link to a file inside the folder becomes a copy of it. Other links and special files are left out.
 
     So is a link to a file that `rules` deny, since the copy would shed the rule.
     """
-    if not os.path.isdir(folder):
-        raise NotFound(f"--load needs a folder, and '{folder}' is not one. Check the path.")
+    require_loadable(folder)
     source = open_backend(folder, {})
     files, left_out = 0, list[str]()
     try:

@@ -11,6 +11,7 @@ import pytest
 from ..errors import LostRace
 from ..fs.backend import Backend, Scan
 from ..fs.entry import Entry, order
+from ..fs.paths import parent_of
 from ..root import Root
 from ..search.pulse import Pulse
 from ..server.dispatch import Dispatcher
@@ -255,7 +256,7 @@ def _fill(root: Root) -> None:
 
 def _walk(scan: Scan, folder: str) -> Iterator[Entry]:
     for entry in scan.children(folder):
-        assert entry.path.rpartition("/")[0] == folder, "entries() must give paths from the root, not bare names."
+        assert parent_of(entry.path) == folder, "entries() must give paths from the root, not bare names."
         yield entry
         if entry.kind == "directory":
             yield from _walk(scan, entry.path)
