@@ -11,8 +11,7 @@ from vfs_mcp.fs.backend import Backend, changed_meanwhile, closed
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import show
 from vfs_mcp.layers.archives.archive import Archive
-from vfs_mcp.layers.archives.latest import LatestIndex
-from vfs_mcp.layers.archives.source import ArchiveFile, ranges_of
+from vfs_mcp.layers.archives.source import ArchiveFile, LatestIndex, ranges_of
 from vfs_mcp.layers.forwarding import forwarded
 
 from ..local.status import cacheable_version, version_of

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidArgument, VfsError
 from ..fs.discovery import is_url
-from ..layers.mounts.naming import check_names, name_for
-from ..layers.mounts.opening import mount_settings
+from ..layers.mounts.opening import check_names, mount_settings, name_for
 from ..root import Root, open_root
 from ..settings import USER, M, RootSettings, ServerSettings, TransportSettings, validated
 from .flags import Flags, MountFlag

@@ -15,12 +15,10 @@ from ..root import Root
 from ..tools.kit.notes import change_note
 from ..tools.kit.reply import Item, Reply, fitted, longest_start, with_hint
 from ..tools.kit.tool import Call, Tool
-from .bubblewrap import BubblewrapSandbox, hidden_folders
-from .containers import ContainerSandbox
 from .entries import CommandEntry, load_entries
 from .files import UNFIT_NAME, Files, Found, check_free_space, is_file, is_folder, size_of
-from .layout import Layout, scratch_layout
 from .process import Watch, deadline
+from .sandboxes import BubblewrapSandbox, ContainerSandbox, Layout, hidden_folders, scratch_layout
 
 _BEHAVIOR = Behavior(operations=("opaque",), destructive=True)
 _SKIPPED_NAMED = 5

@@ -6,7 +6,7 @@ from .. import limits
 from ..fs.backend import Backend
 from ..fs.paths import show
 from ..fs.rule_spellings import without_host_path
-from ..layers.mounts import Mount
+from ..layers.mounts.mount import Mount
 from .dispatch import Dispatcher
 
 _RULES_NAMED = 10

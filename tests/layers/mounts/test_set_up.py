@@ -12,7 +12,7 @@ from support.wire import StdioClient, run, server_env
 from vfs_mcp import VfsError, open_root
 from vfs_mcp.cli.parsing import parse
 from vfs_mcp.cli.setup import Setup
-from vfs_mcp.layers.mounts.naming import name_for
+from vfs_mcp.layers.mounts.opening import name_for
 
 
 @pytest.fixture

@@ -8,9 +8,8 @@ import pytest
 from support.box import Box
 from vfs_mcp import Backend
 from vfs_mcp.fs.backend import Scan
-from vfs_mcp.layers.joined_scan import JoinedScan
-from vfs_mcp.layers.mounts import Mounts
-from vfs_mcp.layers.mounts.scan import MountsScan, OneMountScan
+from vfs_mcp.layers.forwarding import JoinedScan
+from vfs_mcp.layers.mounts.backend import Mounts, MountsScan, OneMountScan
 from vfs_mcp.server.instructions import instructions
 from vfs_mcp_backends.local.scan import LocalScan
 

@@ -12,10 +12,8 @@ from ...errors import InvalidArgument, Unavailable, Unsupported
 from ...host_files import user_cache_folder, user_state_folder
 from ...root import Root
 from ...settings import ServerSettings
-from ..bubblewrap import SYSTEM, BubblewrapSandbox, hidden_folders
-from ..containers import ContainerSandbox
-from ..layout import Bind, Layout, scratch_layout
 from ..process import Sink, Watch, deadline
+from ..sandboxes import SYSTEM, Bind, BubblewrapSandbox, ContainerSandbox, Layout, hidden_folders, scratch_layout
 from .copies import Copy
 
 WORK = Path("/work")  # The copy sits here, unless the root is a folder of this machine.

@@ -18,7 +18,7 @@ from ...history.rows import SAME, ChangeSet, Row, State, all_folders_above, key_
 from ...search.ignores import GIT
 from ..files import UNFIT_NAME, Found, is_file, is_folder
 from .copies import Copy, Held, signature
-from .source import Ignored, Source
+from .refresh import Ignored, Source
 
 _LANDED = "landed"  # No entry has this version, so the next run fetches what the root has made of the file.
 

@@ -19,9 +19,8 @@ from ...fs.backend import Backend, Capabilities, Scan, changed_meanwhile
 from ...fs.entry import Entry, order
 from ...fs.faults import unreadable_kind
 from ...fs.paths import ancestors, is_within, join, parent_of, rebase, show
+from .readers import TarReader, ZipReader
 from .source import ArchiveFile, BadMember, index_too_large, plain_name
-from .tar import TarReader
-from .zip import ZipReader
 
 # What zipfile and tarfile raise on damage.
 _DAMAGE = (

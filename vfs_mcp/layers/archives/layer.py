@@ -13,10 +13,9 @@ from ...errors import Unsupported
 from ...fs.backend import Backend, Capabilities, Scan
 from ...fs.entry import Entry
 from ...fs.paths import show
-from ...fs.streaming import stream_copy
-from ..forwarding import ForwardingBackend
-from ..joined_scan import JoinedScan
-from .latest import LatestIndex
+from ...fs.placing import stream_copy
+from ..forwarding import ForwardingBackend, JoinedScan
+from .source import LatestIndex
 
 
 class Archives(ForwardingBackend):

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import permutations
@@ -12,18 +13,19 @@ from typing import Any
 
 from ...errors import Denied, InvalidArgument, NotFound, Unavailable, VfsError
 from ...fs.backend import Backend
-from ...fs.discovery import open_backend, scheme_of
-from ...fs.paths import is_within
+from ...fs.discovery import host_path, open_backend, scheme_of
+from ...fs.paths import TEMP_SUFFIX, differ_only_in_spelling, is_within
 from ...host_files import make_private_folder
 from ...settings import MountSettings, RootSettings, validated
 from .backend import Mounts
-from .mount import Mount, Unreachable
-from .naming import check_names
-from .rules import check_rules_can_match
+from .mount import Mount, Unreachable, check_rules_can_match
 
 log = logging.getLogger(__name__)
 IDENTITY_PREFIX = "mounts under "
 _USUAL_SCHEMES = {"gcs": "gs", "abfs": "az", "abfss": "az", "s3a": "s3"}
+_NAME_BYTES = 255  # as on a disk
+# A colon would make a path look like a URL or a drive. A surrogate stands for a byte that is not UTF-8.
+_UNUSABLE = re.compile(r"[/\\:\x00-\x1f\x7f-\x9f\ud800-\udfff]|^\s|\s$|^\.{0,2}$")
 
 
 def mount_settings(table: Mapping[str, Any], whole: RootSettings) -> dict[str, MountSettings]:
@@ -201,3 +203,31 @@ def _remote_identity(mount: Mount, state_folder: Path | None) -> str | None:
             make_private_folder(note.parent)
             note.write_bytes(os.fsencode(identity))
     return identity or remembered
+
+
+def name_for(root: str) -> str:
+    """The last part of a folder's path or of a URL. It never holds the URL's password or query."""
+    last = root.rpartition("::")[2] if scheme_of(root) != "file" else root
+    if scheme_of(last) == "file":
+        return os.path.basename(os.path.abspath(host_path(last)))
+    scheme, _, rest = last.partition("://")
+    host, _, path = re.sub(r"\?[^?]*=.*", "", rest).partition("/")
+    return path.rstrip("/").rpartition("/")[2] or host.rpartition("@")[2].partition(":")[0] or scheme
+
+
+def check_names(names: Iterable[object]) -> None:
+    """Names that differ only in case count as one, because path rules ignore case."""
+    seen: list[str] = []
+    for name in names:
+        if not isinstance(name, str) or not _is_usable(name):
+            raise InvalidArgument(
+                f"{name!r} cannot be a mount's name. Give one plain folder name, with no slash, colon or control "
+                "character: --mount NAME=ROOT."
+            )
+        if any(differ_only_in_spelling(name, other) for other in seen):
+            raise InvalidArgument(f"The mount name '{name}' is repeated. Give each its own: --mount NAME=ROOT.")
+        seen.append(name)
+
+
+def _is_usable(name: str) -> bool:
+    return not (_UNUSABLE.search(name) or name.endswith(TEMP_SUFFIX) or len(name.encode()) > _NAME_BYTES)
