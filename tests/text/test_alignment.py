@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from vfs_mcp.text import alignment
-from vfs_mcp.text.alignment import changed_blocks, split_lines
-from vfs_mcp.text.diffs import unified
+from vfs_mcp.text import diffs
+from vfs_mcp.text.diffs import changed_blocks, split_lines, unified
 
 
 def rebuilt(old, new):
@@ -18,8 +17,8 @@ def rebuilt(old, new):
 
 @pytest.mark.parametrize("section_lines", [2, 7, 100_000])
 def test_the_blocks_turn_the_old_text_into_the_new(monkeypatch, section_lines):
-    monkeypatch.setattr(alignment, "_SECTION_LINES", section_lines)
-    monkeypatch.setattr(alignment, "_ANCHOR_CHARS", 2)
+    monkeypatch.setattr(diffs, "_SECTION_LINES", section_lines)
+    monkeypatch.setattr(diffs, "_ANCHOR_CHARS", 2)
     chance = random.Random(section_lines)
     for _ in range(2_000):
         old = "".join(chance.choices(["a", "b", "\n", "\n", "c\n"], k=chance.randrange(60)))

@@ -3,8 +3,7 @@
 import pytest
 
 from vfs_mcp.errors import Ambiguous, InvalidArgument, NoMatch
-from vfs_mcp.text.edits import apply_edits
-from vfs_mcp.text.places import Edit
+from vfs_mcp.text.edits import Edit, apply_edits
 
 TWICE = "def f():\n    return 1\ndef g():\n    return 1\n"
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from vfs_mcp.text.edits import apply_edits
-from vfs_mcp.text.places import REINDENTED, Edit
-from vfs_mcp.text.strings import begin_in_strings
+from vfs_mcp.text.edits import REINDENTED, Edit, apply_edits
+from vfs_mcp.text.splicing import begin_in_strings
 
 
 class Language(NamedTuple):

@@ -23,8 +23,7 @@ from ..host_files import user_state_folder
 from ..root import Root
 from ..server.dispatch import Dispatcher
 from ..settings import DatabaseUrl
-from ..tools import undo_changes
-from ..tools.list_changes import item_of, names_of
+from ..tools.history import UNDO, item_of, names_of, owners_tool
 from .commands import ANY_REVISION, WHOLE_REPLIES
 from .flags import Flags
 from .setup import Setup
@@ -96,9 +95,9 @@ def undo(flags: Flags) -> int:
     with _opened(setup, flags, shows_text="dry_run" in flags) as root, progress("Undoing") as watched:
         setup.spare_history(root)
         dispatcher = Dispatcher(root, setup.server)
-        if undo_changes.TOOL.name not in dispatcher.offers:
+        if UNDO.name not in dispatcher.offers:
             raise InvalidArgument("--read-only, --tools or --deny-operation, or their keys, forbid an undo. Lift that.")
-        tool = undo_changes.owners_tool("force" in flags, _once(flags, "user"))  # A command may have taken the name.
+        tool = owners_tool("force" in flags, _once(flags, "user"))  # A command may have taken the name.
         offer = replace(dispatcher.offer(tool.name), tool=tool)
         reply = dispatcher.call(offer, arguments, watched, ANY_REVISION, by_owner=True)
     answer = json.loads(reply.text)

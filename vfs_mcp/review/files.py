@@ -17,8 +17,7 @@ from ..fs.rooted import RootedFileSystem
 from ..history.rows import Row, posix_attributes
 from ..layers.draft.patch import EMPTY, UNSEEN, later_bytes, shown_row, verb_of, versions_of
 from ..layers.draft.store import DraftStore
-from ..text.alignment import Block, changed_blocks, split_lines
-from ..text.diffs import grouped, hunks
+from ..text.diffs import Block, changed_blocks, grouped, hunks, split_lines
 from ..text.merge import settled
 
 CONTEXT = 3

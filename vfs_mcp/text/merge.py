@@ -14,7 +14,7 @@ from ..content.detection import detect
 from ..content.encoding import Encoding, by_bom
 from ..content.kinds import kind_of
 from ..errors import BadEncoding
-from .alignment import changed_blocks, split_lines
+from .diffs import changed_blocks, split_lines
 
 _BYTES = Encoding("latin-1")  # One character for each byte, so every byte comes back as it was.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..content.documents import notebook
-from .alignment import split_lines
+from .diffs import split_lines
 from .splicing import Splice, flatten
 
 _VALUE_START = re.compile(r"[^\s,:]")

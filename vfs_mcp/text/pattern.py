@@ -10,12 +10,16 @@ import re2
 
 from .. import limits
 from ..errors import InvalidArgument, TooLarge
+from ..outline import language_of
 from . import regex_syntax
 from .prefilter import prefilter
-from .words import joiner_of, joins_at
 
 Spans = Sequence[tuple[int, int]]  # the match, then its groups; (-1, -1) for one that took no part
 _SLASHED = re.compile(r"/(.+)/([gimsu]+)", re.DOTALL)
+_WITH_DOLLAR = ("JavaScript", "TypeScript", "TSX", "Java")
+_WITH_HYPHEN = ("YAML", "JSON", "TOML")
+_OTHER_ENDINGS_WITH_HYPHEN = ("ini", "cfg", "css", "scss", "sass", "less", "html", "htm", "xhtml", "json5", "jsonl")
+_COMPRESSED_ENDING = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 
 
 def without_slashes(regex: str) -> tuple[str, bool]:
@@ -173,3 +177,21 @@ def _after_word(data: bytes, at: int) -> int:
         if not _is_word(char):
             return at
     return at + 1
+
+
+def joiner_of(path: str, start: bytes = b"") -> str:
+    """`$`, `-` or nothing. `start` is the file's first bytes, which may name a script's interpreter."""
+    path = _COMPRESSED_ENDING.sub("", path.lower())
+    language = language_of(path, start)
+    if language in _WITH_DOLLAR or path.endswith(".vue"):
+        return "$"
+    _, dot, ending = path.rpartition(".")
+    return "-" if language in _WITH_HYPHEN or (dot and ending in _OTHER_ENDINGS_WITH_HYPHEN) else ""
+
+
+def joins_at(data: bytes, at: int, joiner: str) -> bool:
+    """Whether the byte at this place is the joiner, as a part of a name. A `-` is one only between two letters."""
+    if at < 0 or data[at : at + 1] != joiner.encode():
+        return False
+    before, after = (part.decode("utf-8", "replace") for part in (data[max(at - 4, 0) : at], data[at + 1 : at + 5]))
+    return joiner == "$" or (before[-1:].isalpha() and after[:1].isalpha())

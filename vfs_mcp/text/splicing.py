@@ -1,7 +1,10 @@
 """The text that edits search, with LF line ends only, and how their result goes back among the file's own bytes."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -9,7 +12,6 @@ from .. import limits
 from ..content.encoding import displayed
 from ..errors import BadEncoding, InvalidArgument, TooLarge
 from .lines import LineIndex
-from .strings import Span, string_spans, string_start
 
 STRAY = "\ufffd"  # A read shows this for each byte that the file's encoding cannot decode.
 
@@ -18,6 +20,27 @@ whole_line: Key = str
 without_indentation: Key = methodcaller("lstrip", " \t")
 without_trailing_space: Key = methodcaller("rstrip", " \t")
 without_outer_space: Key = methodcaller("strip", " \t")
+Span = tuple[int, int]
+
+# Strings that span lines are found by the look of common languages, which also works on a fragment.
+# Comments and one-line strings are matched too, so that a quote inside them begins nothing.
+_TOKEN = re.compile(
+    r"""
+    (?P<string>
+        (?P<quotes>"{3}|'{3}) (?:\\.|.)*? (?:(?P=quotes)|\Z)
+      | \b[bc]?r(?P<hashes>\#+)" .*? (?:"(?P=hashes)|\Z)                  # Rust
+      | \bR"(?P<mark>\w*)\( .*? (?:\)(?P=mark)"|\Z)                       # C++
+      | @\$?" (?:""|[^"])*+ (?:"|\Z)                                      # C#
+      | (?:(?<![\w<`)\]])|(?=<<EO)) <<[<~-]? (?:[ ](?=['"]|EO|END))? ['"]? (?P<word>[A-Z][A-Z_]++) [^\n]*+ \n
+            .*? (?:^[ \t]*(?P=word)\b|\Z)                                 # a here-document
+      | (?<![`\\]) `(?![`;,)]) (?:\\.|[^`\\])*+ (?:`|\Z)                  # JavaScript, Go
+      | (?:=[ ]?|\() (?P<quote>["']) (?!(?P=quote){2}|\w+[,)>]) (?:\\.|(?!(?P=quote))[^\\])*+ (?:(?P=quote)|\Z)
+    )
+    | (?<!\S)(?:\#|//)[^\n]* | (?<!\S)/\*(?=[\s*]) .*? (?:\*/|\Z)
+    | "(?:\\.|[^"\\\n])*+"? | (?<!\w)[bfruBFRLU]{0,2}'(?!'')(?:\\.|[^'\\\n])*+' | `[^`\n]*`
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 
 
 class Splice(NamedTuple):
@@ -175,3 +198,21 @@ class EditBuffer:
 
 def too_long() -> TooLarge:
     return TooLarge(f"The edited file would be over {limits.in_words(limits.EDIT_BYTES)}. Make a smaller change.")
+
+
+def string_spans(text: str) -> list[Span]:
+    """A string that is never closed runs to the end of the text."""
+    return [found.span() for found in _TOKEN.finditer(text) if "\n" in (found["string"] or "")]
+
+
+def string_start(spans: list[Span], position: int) -> int | None:
+    """Where the string begins that holds this position, if one does."""
+    before = bisect_left(spans, (position,))
+    return spans[before - 1][0] if before and position < spans[before - 1][1] else None
+
+
+def begin_in_strings(lines: list[str], opening: str) -> list[bool]:
+    """For each line, whether it begins inside a string. `opening` is the text of a string that is open above them."""
+    spans = string_spans(opening + "\n".join(lines) + "\n")
+    starts = accumulate((len(line) + 1 for line in lines), initial=len(opening))
+    return [string_start(spans, start) is not None for start in starts][:-1]

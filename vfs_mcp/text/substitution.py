@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .. import limits
 from ..content.encoding import displayed
 from ..errors import InvalidArgument
-from .fitting import Placed, fitted_splice
+from .indentation import Placed, fitted_splice
 from .notebooks import JsonText, searchable_texts, structure_of, texts_of
 from .pattern import Pattern, decoded
 from .splicing import EditBuffer, Splice, flatten, too_long

@@ -1,14 +1,12 @@
-"""A module for each tool or two: its arguments, description, behaviour and handler. `kit` is what they share."""
+"""A module for each tool or family: arguments, description, behaviour and handler. `kit` is what they share."""
 
 from . import (
     apply_diff,
     apply_patch,
-    attributes,
     compare_items,
-    create_directories,
-    delete_items,
     edit_file,
-    list_changes,
+    history,
+    housekeeping,
     list_files,
     query_tables,
     read_content,
@@ -16,8 +14,6 @@ from . import (
     request_review,
     search_files,
     stat_items,
-    transfers,
-    undo_changes,
     write_content,
 )
 from .kit.tool import Tool
@@ -34,13 +30,13 @@ BUILT_IN: tuple[Tool, ...] = (
     replace_content.TOOL,
     apply_patch.TOOL,
     apply_diff.TOOL,
-    create_directories.TOOL,
-    transfers.MOVE,
-    transfers.COPY,
-    delete_items.TOOL,
-    attributes.CHMOD,
-    attributes.CHOWN,
-    list_changes.TOOL,
-    undo_changes.TOOL,
+    housekeeping.CREATE,
+    housekeeping.MOVE,
+    housekeeping.COPY,
+    housekeeping.DELETE,
+    housekeeping.CHMOD,
+    housekeeping.CHOWN,
+    history.LIST,
+    history.UNDO,
     request_review.TOOL,
 )

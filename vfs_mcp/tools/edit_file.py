@@ -13,14 +13,13 @@ from ..content import documents
 from ..content.encoding import displayed
 from ..errors import InvalidArgument
 from ..outline import comment_start, language_of, outline_of, outline_of_document
-from ..text.edits import Edited, apply_edits
-from ..text.places import Check, Edit, Part
+from ..text.edits import Check, Edit, Edited, Part, apply_edits
 from .kit.arguments import Arguments, Batch, Line
 from .kit.editing import FileEdit, edit_together, failed_result, files_named, warning_of
 from .kit.notes import change_note
 from .kit.reply import Item, Reply, fitted
 from .kit.tool import EDITS, Call, tool
-from .read_content.parts import Target, definitions_named, is_notebook, targets_of
+from .read_content.opening import Target, definitions_named, is_notebook, targets_of
 
 DESCRIPTION = """
 Change parts of files: many changes and files in one call, all or nothing. Exactly the text old_string becomes

@@ -11,10 +11,10 @@ from .model import (
     HunkLine,
     PatchLines,
     hunk_lines,
+    is_bullet,
     is_hunk_line,
     without_last_blanks,
 )
-from .wrapping import is_bullet
 
 _BEGIN, _END, _END_OF_FILE, _MOVE = "*** Begin Patch", "*** End Patch", "*** End of File", "*** Move to:"
 _MARKER = re.compile(

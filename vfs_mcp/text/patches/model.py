@@ -1,5 +1,6 @@
 """What a patch says, whichever form it came in."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -90,6 +91,11 @@ class PatchLines:
 
 def is_hunk_line(line: str) -> bool:
     return line in ("", "\r") or line.startswith((CONTEXT, REMOVED, ADDED, "\\ "))
+
+
+def is_bullet(line: str) -> bool:
+    """Whether a line that begins like a change reads as an item of a list."""
+    return re.match(r"[-+] \S", line) is not None
 
 
 def hunk_lines(lines: Iterable[str]) -> list[HunkLine]:

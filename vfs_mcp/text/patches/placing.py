@@ -6,12 +6,10 @@ from dataclasses import replace
 from itertools import groupby, islice, takewhile
 
 from ...errors import Ambiguous, NoMatch
-from ..edits import Edited, Failures
-from ..fitting import REINDENTED, fitted_lines
-from ..indentation import indent_of
+from ..edits import Check, Edited, Failures
+from ..indentation import REINDENTED, fitted_lines, indent_of
 from ..nearest import explain_miss
 from ..notebooks import cells_of
-from ..places import Check
 from ..splicing import STRAY, EditBuffer, Key, Splice, whole_line, without_outer_space, without_trailing_space
 from .model import ADDED, CONTEXT, REMOVED, Hunk, HunkLine, hunk_lines, is_hunk_line, without_last_blanks
 

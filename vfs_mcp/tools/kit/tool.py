@@ -20,8 +20,7 @@ from ...progress import CallProgress
 from ...root import Root
 from ...search.walk import Filter, Walk
 from ...settings import validated
-from .arguments import Arguments, flat_schema
-from .familiar import meant_name, standard_form
+from .arguments import Arguments, flat_schema, meant_name, standard_form
 from .reply import Reply
 from .seen import SeenFiles
 

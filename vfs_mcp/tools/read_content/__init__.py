@@ -7,11 +7,9 @@ from ...errors import VfsError
 from ..kit.paging import Cursor
 from ..kit.reply import Reply
 from ..kit.tool import READS, Call, tool
-from .excerpts import Mark
-from .opening import Opened, open_file
+from .opening import Opened, ReadContent, Target, is_notebook, open_file, open_page, pieces_of, targets_of
 from .outlines import read_outlines
-from .page import HINT, Page
-from .parts import ReadContent, Target, is_notebook, open_page, pieces_of, targets_of
+from .page import HINT, Mark, Page
 
 DESCRIPTION = """
 Read files, several in one call. Read little: first format "outline" (depth limits it), which lists a file's or folder's

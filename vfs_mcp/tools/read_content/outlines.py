@@ -15,8 +15,8 @@ from ..kit.notes import no_outline_notes, walk_notes
 from ..kit.paging import Cursor, page
 from ..kit.reply import Item, Reply, compact, failure, fitted, shortened
 from ..kit.tool import Call
-from .opening import Opened, open_file
-from .parts import SEARCH_INSTEAD, ReadContent, Target, is_notebook, outlined, pieces_of
+from .opening import SEARCH_INSTEAD, Opened, ReadContent, Target, is_notebook, open_file, outlined, pieces_of
+from .page import remember
 
 _DOCUMENTS = (".pdf", ".docx", ".odt", ".pptx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".ipynb")
 _FACTS_SHOWN = ("total_lines", "size", "extracted", "note")
@@ -60,7 +60,7 @@ class _Outlines:
                 elif isinstance(file, VfsError):
                     raise file
                 else:
-                    file.remember(self._call)
+                    remember(self._call, file)
                     yield from self._rows(target, file, prefix, after)
             except VfsError as error:
                 name = target.label(self._call.fs)
