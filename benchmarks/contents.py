@@ -11,7 +11,7 @@ from pathlib import Path
 import openpyxl
 from content.samples import docx, paragraph, pdf, saved, stream
 
-from vfs_mcp.content.detection import detect
+from vfs_mcp.content.encoding import detect
 
 from .rig import Server, django, machine
 from .speed.table import Table, interleaved

@@ -18,7 +18,7 @@ from .changes.advisory import AdvisoryLock
 from .changes.commit import Changes
 from .changes.filesystem import WritableFileSystem
 from .changes.locks import Locks, OuterLock, StoreLock, older_releases_shut_out
-from .content.detection import default_encoding
+from .content.encoding import default_encoding
 from .errors import InvalidArgument, Unsupported, VfsError
 from .fs.backend import Backend
 from .fs.discovery import open_backend

@@ -2,8 +2,7 @@
 
 import pytest
 
-from vfs_mcp.content.detection import decoded, detect, detect_unmarked, unmarked_utf16
-from vfs_mcp.content.encoding import UTF8, Encoding
+from vfs_mcp.content.encoding import UTF8, Encoding, decoded, detect, detect_unmarked, unmarked_utf16
 from vfs_mcp.content.kinds import kind_of
 
 JAPANESE = "// ファイルを開いて、最初の行を表示します\n// 見つからない場合は何もしません\n"

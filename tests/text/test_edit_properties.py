@@ -7,7 +7,7 @@ import re
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from vfs_mcp.content.detection import detect
+from vfs_mcp.content.encoding import detect
 from vfs_mcp.text.diffs import unified
 from vfs_mcp.text.substitution import Substitution
 

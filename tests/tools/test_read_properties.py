@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support.small import SAVED, bare, lines_of, memory_box, saved, small_limits
-from vfs_mcp.content.detection import detect
+from vfs_mcp.content.encoding import detect
 
 WESTERN = ["a", "word ", "\n", "\r\n", "\r", '"', "\\", "\t", "\x0c", "\x01", "é ", "€ ", "|"]
 # U+010A and U+0A00 hold the byte of LF in UTF-16 and UTF-32.

@@ -14,7 +14,7 @@ from importlib import import_module
 from pydantic import BaseModel
 
 from .. import limits
-from ..content.detection import decoded
+from ..content.encoding import decoded
 from ..errors import InvalidArgument, VfsError
 from ..progress import CallProgress
 from ..server.dispatch import Dispatcher

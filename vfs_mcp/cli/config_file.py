@@ -9,8 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ..content.detection import detect, unmarked_utf16
-from ..content.encoding import Encoding, displayed, is_binary
+from ..content.encoding import Encoding, detect, displayed, is_binary, unmarked_utf16
 from ..errors import InvalidArgument
 from ..fs.discovery import is_url
 from ..fs.faults import reason

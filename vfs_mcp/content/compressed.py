@@ -1,4 +1,4 @@
-"""Read gzip, bzip2, xz and zstd files by position in their unpacked bytes, in bounded memory."""
+"""Packed files: which are archives, and reading gzip, bzip2, xz and zstd by position, in bounded memory."""
 
 import re
 import sys
@@ -12,6 +12,14 @@ from ..errors import TooLarge
 
 Fetch = Callable[[int, int], bytes]  # gives the bytes from one position to another
 
+# Archives are known by name. To look into the files above every missing path would cost a bucket several requests.
+ZIP_ENDINGS = (
+    "zip|jar|war|ear|aar|apk|aab|ipa|whl|egg|pyz|npz|nupkg|vsix|xpi|epub|cbz|kmz|docx|xlsx|xlsm|pptx|odt|ods|odp"
+)
+_TAR_ENDINGS = r"tar|tgz|tbz2?|txz|tzst|crate|gem|tar\.(?:gz|bz2|xz|zstd?)"
+ARCHIVE_NAME = re.compile(rf"\.(?:{ZIP_ENDINGS}|{_TAR_ENDINGS})(?=/)", re.IGNORECASE)
+ARCHIVE_HINT = "To list, read or search inside an archive, put a slash after its name."
+
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
@@ -21,6 +29,11 @@ _SIGNATURES = {
 _SIGNATURE = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), one) for name, one in _SIGNATURES.items()))
 _STEP = 256 * limits.KIB  # what is unpacked at a time, and so the most that a damaged place can take with it
 _FEED = 64 * limits.KIB  # A decompressor copies the input that it has not used, so it is given little at a time.
+
+
+def has_archive_name(path: str) -> bool:
+    """Whether it opens as a folder when a slash follows its name."""
+    return ARCHIVE_NAME.search(path.rpartition("/")[2] + "/") is not None
 
 
 def compression_of(head: bytes) -> str | None:

@@ -8,8 +8,7 @@ from .. import limits
 from ..errors import BadEncoding, TooLarge, Unsupported
 from . import documents
 from .compressed import Fetch, Unpacked, compression_of
-from .detection import checked_against, decoded, detect, unmarked_utf16
-from .encoding import Encoding, is_binary, named
+from .encoding import Encoding, checked_against, decoded, detect, is_binary, named, unmarked_utf16
 from .source import Source, UnpackedSource
 
 Kind = Literal["text", "document", "compressed", "table", "binary", "unmarked_utf16"]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from .. import limits
 from .compressed import Fetch, Unpacked
-from .detection import detect_unmarked, is_utf8
-from .encoding import UTF8, Encoding, by_bom
+from .encoding import UTF8, Encoding, by_bom, detect_unmarked, is_utf8
 
 _TAIL_STEP = 64 * limits.KIB
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from .. import limits
-from ..content.detection import detect
-from ..content.encoding import displayed
+from ..content.encoding import detect, displayed
 from ..errors import BadEncoding, Denied, TooLarge, Unavailable, Unsupported
 from ..globs import GlobSet, globs_of_ignore_file, literal_glob
 from .backend import Backend

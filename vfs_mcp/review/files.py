@@ -8,8 +8,7 @@ from .. import limits
 from ..changes.rebase import Rebased
 from ..changes.tree import Stored, bytes_around
 from ..content import documents, media
-from ..content.detection import detect
-from ..content.encoding import Encoding
+from ..content.encoding import Encoding, detect
 from ..content.kinds import any_text, kind_of
 from ..errors import Denied, TooLarge, Unsupported
 from ..fs.faults import translated

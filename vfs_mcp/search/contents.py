@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from .. import limits
-from ..content.detection import decoded, is_utf8
-from ..content.encoding import Encoding, by_bom, displayed
+from ..content.encoding import Encoding, by_bom, decoded, displayed, is_utf8
 from ..content.kinds import kind_of
 from ..content.source import Source
 from ..errors import BadEncoding

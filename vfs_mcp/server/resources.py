@@ -10,8 +10,7 @@ from typing import Any
 
 from .. import limits
 from ..content import media
-from ..content.detection import detect
-from ..content.encoding import Encoding, displayed
+from ..content.encoding import Encoding, detect, displayed
 from ..content.kinds import kind_of
 from ..errors import BadEncoding, InvalidArgument, NotFound, TooLarge, Unavailable, VfsError
 from ..fs import paths

@@ -12,8 +12,7 @@ from fsspec.spec import AbstractBufferedFile
 
 from .. import child_process, limits
 from ..content.compressed import Unpacked, compression_of
-from ..content.detection import detect, is_utf8, unmarked_utf16
-from ..content.encoding import Encoding, by_bom, is_binary
+from ..content.encoding import Encoding, by_bom, detect, is_binary, is_utf8, unmarked_utf16
 from ..content.source import Source
 from ..errors import BadEncoding, TooLarge, Unsupported, VfsError
 

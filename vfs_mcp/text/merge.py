@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from itertools import cycle, takewhile
 from typing import Literal, NamedTuple
 
-from ..content.detection import detect
-from ..content.encoding import Encoding, by_bom
+from ..content.encoding import Encoding, by_bom, detect
 from ..content.kinds import kind_of
 from ..errors import BadEncoding
 from .diffs import changed_blocks, split_lines

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from pydantic import Field
 
 from .. import limits
-from ..content.detection import detect
+from ..content.encoding import detect
 from ..content.kinds import Text, any_text, kind_of
 from ..errors import Conflict, InvalidArgument, TooLarge, Unsupported
 from ..fs.confinement import ResolvedPath

@@ -11,8 +11,18 @@ from pydantic import Field
 from .. import limits
 from ..changes.plan import Plan, chunks_of_growing
 from ..changes.tree import digest_of
-from ..content.detection import checked_against, detect, detect_unmarked, unmarked_utf16
-from ..content.encoding import BASE64, UTF8, Encoding, by_bom, displayed, named
+from ..content.encoding import (
+    BASE64,
+    UTF8,
+    Encoding,
+    by_bom,
+    checked_against,
+    detect,
+    detect_unmarked,
+    displayed,
+    named,
+    unmarked_utf16,
+)
 from ..content.kinds import TEXT_GOES_ELSEWHERE, cannot_change_compressed, check_name_suits_text, kind_of, plain_text
 from ..content.source import Source
 from ..errors import AlreadyExists, BadEncoding, Conflict, InvalidArgument, NotAFile, Unsupported

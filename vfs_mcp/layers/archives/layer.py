@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ... import limits
-from ...content.archive_names import ARCHIVE_NAME, ZIP_ENDINGS
+from ...content.compressed import ARCHIVE_NAME, ZIP_ENDINGS
 from ...errors import Unsupported
 from ...fs.backend import Backend, Capabilities, Scan
 from ...fs.entry import Entry

@@ -14,8 +14,7 @@ from typing import IO, Any, cast
 
 from ... import limits
 from ...content.compressed import Unpacked, compression_of, decompressor_for
-from ...content.detection import guess, is_utf8
-from ...content.encoding import MULTIBYTE
+from ...content.encoding import MULTIBYTE, guess, is_utf8
 from ...errors import TooLarge
 from ...fs.entry import Entry, Kind
 from .source import ArchiveFile, BadMember, RangeFile, index_too_large, plain_name, ranges_of

@@ -13,10 +13,8 @@ from pydantic import Field, model_validator
 
 from ... import limits, tables
 from ...content import documents, media
-from ...content.archive_names import ARCHIVE_HINT, has_archive_name
-from ...content.compressed import compression_of
-from ...content.detection import unmarked_utf16
-from ...content.encoding import BASE64, UTF8, by_bom, displayed, is_binary, named
+from ...content.compressed import ARCHIVE_HINT, compression_of, has_archive_name
+from ...content.encoding import BASE64, UTF8, by_bom, displayed, is_binary, named, unmarked_utf16
 from ...content.kinds import kind_of, open_compressed
 from ...content.source import Source
 from ...errors import InvalidArgument, NotFound, TooLarge, Unavailable, Unsupported, VfsError

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from ...content.archive_names import ARCHIVE_HINT, has_archive_name
+from ...content.compressed import ARCHIVE_HINT, has_archive_name
 from ...errors import VfsError
 from ...fs.entry import order
 from ...search.walk import Walk
