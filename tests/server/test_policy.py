@@ -6,7 +6,7 @@ import pytest
 from support.sessions import ERAS, connect, refusal
 from vfs_mcp import create_server
 from vfs_mcp.errors import InvalidArgument, RateLimited
-from vfs_mcp.server.rates import Rates
+from vfs_mcp.server.catalog import Rates
 
 pytestmark = pytest.mark.anyio
 

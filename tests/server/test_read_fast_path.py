@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from vfs_mcp.server.read_fast_path import ReadFastPath
+from vfs_mcp.server.stdio import ReadFastPath
 
 MODERN = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",

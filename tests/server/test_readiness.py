@@ -6,7 +6,7 @@ import pytest
 
 from support.web import WebServer
 from vfs_mcp import limits, open_root
-from vfs_mcp.server.readiness import Readiness
+from vfs_mcp.server.http import Readiness
 
 pytestmark = pytest.mark.anyio
 

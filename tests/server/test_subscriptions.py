@@ -7,7 +7,7 @@ from support.sessions import ERAS, LIST_CHANGED, connect, refusal, subscribe, su
 from vfs_mcp import Unavailable, create_server, limits
 from vfs_mcp.root import unrecorded_view
 from vfs_mcp.server.resources import Resources
-from vfs_mcp.server.watching import Watcher
+from vfs_mcp.server.subscriptions import Watcher
 
 pytestmark = pytest.mark.anyio
 

@@ -30,8 +30,7 @@ from ..layers.draft.store import DAMAGED
 from ..review.parts import carry_out
 from ..root import Root, database_in, shared_database
 from ..settings import USER, DatabaseUrl
-from .draft_review import ask_about, name_of_part
-from .draft_view import applied_summary, diffs, listed, name_of, summary, totals
+from .draft_review import applied_summary, ask_about, diffs, listed, name_of, name_of_part, summary, totals
 from .flags import Flags
 from .setup import Setup
 from .terminal import escaped, in_columns, local_time, paged, progress, say, show, warn

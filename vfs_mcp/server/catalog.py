@@ -1,17 +1,24 @@
-"""The tools that one server offers, each with its merged metadata."""
+"""The tools that one server offers, each with its merged metadata, and how often they may run."""
 
+import math
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, RateLimited
 from ..fs.paths import show
 from ..metadata import RATE_EXTRA, ToolMetadata
 from ..root import Root
 from ..settings import ServerSettings, unknown_name
 from ..tools import BUILT_IN
 from ..tools.kit.tool import Tool
+
+_MINUTE = 60.0
 
 
 @dataclass(frozen=True)
@@ -79,3 +86,25 @@ def _metadata(root: Root, settings: ServerSettings, tool: Tool) -> ToolMetadata:
     except ValidationError as error:
         why = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InvalidArgument(f"The metadata contradicts itself: {why}.") from None
+
+
+class Rates:
+    """Counts one user's calls in the last minute, in this process. Refused calls do not count."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._calls: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._clock, self._lock = clock, threading.Lock()
+
+    def admit(self, per_minute: Mapping[str, int]) -> None:
+        """Count one call against the limit of each of these tools."""
+        with self._lock:
+            now = self._clock()
+            for name, most in per_minute.items():
+                calls = self._calls[name]
+                while calls and calls[0] <= now - _MINUTE:
+                    calls.popleft()
+                if len(calls) >= most:
+                    wait = math.ceil(calls[0] + _MINUTE - now)
+                    raise RateLimited(f"{name} may run {most} times a minute. Retry in {wait} s, and batch your items.")
+            for name in per_minute:
+                self._calls[name].append(now)

@@ -1,4 +1,4 @@
-"""Run one call: policy, tool, budget, audit. It knows no transport and no SDK."""
+"""Run one call: policy, tool, budget, hand-over of files, audit. It knows no transport and no SDK."""
 
 import copy
 import logging
@@ -8,26 +8,29 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from .. import limits
+from ..content import media
 from ..content.encoding import displayed
 from ..errors import Cancelled, InvalidArgument, Unavailable, VfsError
+from ..fs import paths
+from ..fs.entry import Entry
 from ..fs.faults import translate
 from ..fs.paths import name_of, show
 from ..fs.rooted import RootedFileSystem
+from ..fs.types import type_by_name
 from ..history.records import Author, new_session_label
 from ..progress import CallProgress
 from ..root import Root
 from ..settings import ServerSettings
-from ..tools.kit.reply import Reply, compact, failed_call, first_that_fit, no_room, with_hint
+from ..tools.kit.reply import Item, Reply, compact, failed_call, first_that_fit, media_block, no_room, with_hint
 from ..tools.kit.seen import SeenFiles, new_memory
 from ..tools.kit.tool import Call
 from ..tools.request_review import with_owners_words
 from .audit import AuditLog, paths_in
-from .catalog import Offer, offers
-from .rates import Rates
-from .thread_folder import handover_blocks, thread_folder
+from .catalog import Offer, Rates, offers
 
 if TYPE_CHECKING:
-    from .users.grants import Grants
+    from .users.directory import Grants
 
 log = logging.getLogger(__name__)
 
@@ -220,3 +223,54 @@ def wire_form(reply: Reply) -> dict[str, Any]:
     if reply.notes:
         content.append({"type": "text", "text": displayed(reply.notes_text)})
     return {"content": content, "isError": reply.is_error}
+
+
+def thread_folder(root: Root, settings: ServerSettings) -> str:
+    try:
+        path = root.fs.parse(settings.thread_dir)
+    except VfsError as error:
+        raise InvalidArgument(f"--thread-dir must be a folder inside the root. {error}") from None
+    if root.mounts:
+        path = _in_a_mount(root, path, was_given="thread_dir" in settings.model_fields_set)
+    with suppress(OSError):  # changes are known by the paths that links lead to
+        path = root.fs.backend.resolve(path, True)
+    return path
+
+
+def _in_a_mount(root: Root, path: str, was_given: bool) -> str:
+    """It lies in the first writable mount, unless the operator began it with a mount's name."""
+    writable = [name for name, mount in root.mounts.items() if mount.writable and not mount.failure]
+    named = root.mounts.get(path.partition("/")[0]) if was_given else None
+    if named and not named.writable:
+        raise InvalidArgument(f"--thread-dir lies in the read-only mount '{named.name}'. Name a folder in another.")
+    if named or not path or not writable:
+        return path
+    return paths.join(writable[0], path)
+
+
+def handover_blocks(call: Call, links: bool) -> list[Item]:
+    blocks, room = [], limits.MEDIA_BYTES
+    for row in call.handed_over(call.rows)[: limits.LINKS_PER_REPLY]:
+        size = (row.after and row.after.size) or 0
+        file, kind = Entry(row.path, "file"), None
+        with suppress(VfsError):  # the change stands, whatever becomes of its preview
+            head = call.fs.cat_file(file, 0, limits.SNIFF_BYTES)
+            kind = media.mime_type(head, type_by_name(row.path))
+            if size <= room and (media.sniff(head) or "").startswith("image/"):
+                from ..content import images  # Importing Pillow would slow every start.
+
+                data = head if len(head) >= size else call.fs.cat_file(file, 0, size)
+                if images.can_send_unchanged(data):  # A hand-over is the file's exact bytes, so it is never scaled.
+                    blocks.append(media_block(kind, data))
+                    room -= size
+        if links:
+            link = {
+                "type": "resource_link",
+                "uri": paths.to_uri(row.path),
+                "name": paths.show(paths.name_of(row.path)),
+            }
+            # A folder's files, and a command's, have no item of their own in the JSON to carry this.
+            if note := call.download_note(row):
+                link["description"] = note.get("warning") or f"Download: {note['url']}"
+            blocks.append(link | {"size": size} | ({"mimeType": kind} if kind else {}))
+    return blocks

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import signal
 import socket
 from collections.abc import Iterator
@@ -21,23 +22,73 @@ from starlette.types import Message, Receive, Scope, Send
 from .. import limits
 from ..errors import InvalidArgument, TooLarge, Unavailable
 from ..fs.backend import Backend
-from ..fs.faults import reason
+from ..fs.faults import reason, translate, translated
+from ..history.database import SharedDatabase
+from ..root import Root
 from ..settings import RootSettings, TransportSettings
-from .addresses import is_loopback
 from .app import FileServer
 from .connections import SignedIn
-from .http_auth import HttpAuth, stored_token
-from .readiness import Readiness
+from .http_auth import HttpAuth, is_loopback, stored_token
+from .workers import Pool
 
+log = logging.getLogger(__name__)
 if TYPE_CHECKING:
     from .users.settings import UserSettings
     from .users.sign_in import SignIn
 
-log = logging.getLogger(__name__)
+
 _KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection (often 60 s), or they hit closed ones
 _POLL_SECONDS = 0.05
 _SHOWN_HEADERS = ("Mcp-Session-Id", "WWW-Authenticate")
 _STALL_SECONDS = 5.0  # at a stop, how long a client may take to finish sending its request or to take its answer
+
+
+class Readiness:
+    """Whether the store and a shared database answer.
+
+    The route needs no token, and a bucket charges for each request, so callers share probes and these are spaced.
+    """
+
+    def __init__(self, root: Root) -> None:
+        self._backend, self._tops = root.fs.backend, list(root.mounts) or [""]
+        self._database = root.log.database
+        self._pool = Pool(1)  # of its own, so that a busy server is not taken for a dead store
+        self._probe: asyncio.Task[bool] | None = None
+        self._last_began = -math.inf
+        self._was_ready = True
+
+    async def is_ready(self) -> bool:
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._ask_when_due())
+        done, _ = await asyncio.wait([self._probe], timeout=limits.READY_SECONDS)
+        return any(probe.result() for probe in done)
+
+    async def _ask_when_due(self) -> bool:
+        loop = asyncio.get_running_loop()
+        await asyncio.sleep(max(0, self._last_began + limits.READY_SPACING_SECONDS - loop.time()))
+        self._last_began = loop.time()
+        try:
+            await self._pool.run(self._ask)
+        except OSError as error:
+            if self._was_ready:
+                log.warning("Not ready: %s", translate(error, ""))
+            self._was_ready = False
+        else:
+            self._was_ready = True
+        return self._was_ready
+
+    def _ask(self) -> None:
+        if isinstance(self._database, SharedDatabase):
+            self._database.open()
+            self._database.query("SELECT 1 FROM logs LIMIT 1")
+        # An open folder still lists as empty after it has been deleted.
+        if not all(folder.is_dir() for folder in self._backend.host_folders().values()):
+            raise Unavailable("A folder that is served is gone.")
+        with self._backend.scan(deep=False) as scan:
+            scan.expected = 1
+            for top in self._tops:
+                with translated(top):
+                    next(iter(scan.children(top)), None)
 
 
 class _App:

@@ -1,6 +1,7 @@
-"""Who may speak to the HTTP server. The SDK's own Host and Origin checks hold on loopback only."""
+"""Who may speak to the HTTP server, and which addresses are safe. The SDK's own checks hold on loopback only."""
 
 import hmac
+import ipaddress
 import logging
 import os
 import re
@@ -11,12 +12,12 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..errors import InvalidArgument, Unavailable
 from ..fs.faults import reason
 from ..host_files import user_state_folder
 from ..settings import TransportSettings
-from .addresses import host_of, is_address, is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -77,3 +78,31 @@ def _create(file: Path) -> None:
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as new, suppress(FileExistsError):
         print(secrets.token_hex(32), file=new, flush=True)
         os.link(new.name, file)
+
+
+def is_loopback(name: str) -> bool:
+    return name == "localhost" or (is_address(name) and ipaddress.ip_address(name).is_loopback)
+
+
+def is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def host_of(url: str) -> str:
+    """It is "" for a URL that is malformed or holds a user's name."""
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        return ""
+    return "" if "@" in parts.netloc else parts.hostname or ""
+
+
+def is_private_channel(url: str) -> bool:
+    """Whether no one on the network could change what this URL answers."""
+    host = host_of(url)
+    return bool(host) and (url.startswith("https://") or (url.startswith("http://") and is_loopback(host)))

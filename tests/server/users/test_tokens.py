@@ -13,9 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from support.users import AUDIENCE, FakeIssuer, digest, public_jwk, rsa_key
 from vfs_mcp import Unavailable, limits
 from vfs_mcp.server.users.directory import Identity
-from vfs_mcp.server.users.issuer import Issuer
 from vfs_mcp.server.users.settings import Auth
-from vfs_mcp.server.users.tokens import BadToken, TokenChecker
+from vfs_mcp.server.users.tokens import BadToken, Issuer, TokenChecker
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from ...errors import InvalidArgument
 from ...metadata import Model
 from ...settings import USER, validated
-from ..addresses import is_private_channel
+from ..http_auth import is_private_channel
 
 EVERYONE = "*"
 

@@ -7,9 +7,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 
 from ...errors import Denied, Unavailable
-from ..addresses import host_of, is_loopback
 from ..connections import SignedIn
 from ..dispatch import Dispatcher
+from ..http_auth import host_of, is_loopback
 from .directory import Directory
 from .settings import UserSettings
 from .tokens import BadToken, TokenChecker
