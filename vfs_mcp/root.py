@@ -14,10 +14,9 @@ from weakref import WeakValueDictionary
 
 from fsspec import AbstractFileSystem
 
-from .changes.advisory import AdvisoryLock
 from .changes.commit import Changes
 from .changes.filesystem import WritableFileSystem
-from .changes.locks import Locks, OuterLock, StoreLock, older_releases_shut_out
+from .changes.locks import AdvisoryLock, Locks, OuterLock, StoreLock, older_releases_shut_out
 from .content.encoding import default_encoding
 from .errors import InvalidArgument, Unsupported, VfsError
 from .fs.backend import Backend

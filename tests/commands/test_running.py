@@ -21,7 +21,7 @@ from support.privileges import IS_ROOT
 from support.users import Team
 from support.wire import COMMAND, eventually, run
 from vfs_mcp import limits
-from vfs_mcp.history.runs import last_runs
+from vfs_mcp.history.reviews import last_runs
 
 pytestmark = [
     pytest.mark.heavy,

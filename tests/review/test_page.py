@@ -12,7 +12,7 @@ from support.drafts import FIRST, LINES, WORKED, in_draft, seen, worked_in
 from support.postgres import keep_history_in
 from support.review import chromium, served
 from vfs_mcp import limits
-from vfs_mcp.history.runs import record_run
+from vfs_mcp.history.reviews import record_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.unix("Chromium")]
 

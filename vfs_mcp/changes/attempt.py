@@ -15,7 +15,7 @@ from .apply import Applier
 from .order import in_stages
 from .plan import Plan
 from .recording import Recorder
-from .rollback import Rollback, as_taken, some
+from .recovery import Rollback, as_taken, some
 
 
 class Attempt(Protocol):

@@ -20,8 +20,8 @@ from ..history import drafts
 from ..history.database import Database
 from ..history.migration import MARK
 from ..history.mounted import MountedStores
+from ..history.reviews import Run, last_runs
 from ..history.rows import ChangeSet
-from ..history.runs import Run, last_runs
 from ..history.store import History
 from ..host_files import user_state_folder
 from ..layers.draft.control import AppliedDraft, DraftClash, DraftControl

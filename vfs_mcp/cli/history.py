@@ -10,15 +10,13 @@ from itertools import chain, islice
 from typing import Any
 
 from .. import limits
-from ..changes.describing import describe, joined, net_effect, shown_rows
-from ..changes.listing import Change, Listing, is_within_any, of_session
+from ..changes.listing import Change, Listing, describe, is_within_any, joined, net_effect, of_session, shown_rows
 from ..commands.running.copies import Copies
 from ..errors import InvalidArgument, NotFound, VfsError
 from ..history import forgetting
-from ..history.importing import copy_history
 from ..history.records import Damaged, Record
 from ..history.rows import shown_paths
-from ..history.sqlite import SqliteDatabase
+from ..history.sqlite import SqliteDatabase, copy_history
 from ..host_files import user_state_folder
 from ..root import Root
 from ..server.dispatch import Dispatcher

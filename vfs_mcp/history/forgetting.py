@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from . import reviews
 from .blobs import DRAFT
 from .records import Damaged, Record
-from .room import make_room
 from .rows import Row
-from .store import History
+from .store import History, make_room
 
 _Plans = list[list[Row]]
 

@@ -20,9 +20,8 @@ from . import drafts, records
 from .blobs import Staging
 from .database import Transaction
 from .records import Header, Intent, Record, Stage
-from .room import make_room
 from .rows import Row
-from .store import History, hashes_of
+from .store import History, hashes_of, make_room
 
 _WHERE = "WHERE log = ? AND number = ?"
 

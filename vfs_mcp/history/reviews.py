@@ -1,4 +1,8 @@
-"""What a draft's agent and its owner say to each other: the request for a review, comments, and news."""
+"""What a draft keeps for its review.
+
+Its agent and its owner say things to each other: the request for a review, comments, and news. The last commands that
+were run in it show the owner whether the work was tested.
+"""
 
 import json
 import os
@@ -6,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
+from .. import limits
 from ..timestamps import timestamp
 from .database import Transaction
 from .store import History
@@ -59,3 +64,28 @@ def forget(history: History, is_named: Callable[[str], bool]) -> None:
     keys = [(history.log, one.id) for one in messages(history) if is_named(one.path or "")]
     with history.database.transaction() as transaction:
         transaction.executemany("DELETE FROM reviews WHERE log = ? AND id = ?", keys)
+
+
+class Run(NamedTuple):
+    command: str
+    exit_code: int
+    time: str
+    user: str | None
+    revision: str | None  # The draft's revision after it. The run is current for as long as the draft has this one.
+
+
+def record_run(history: History, command: str, exit_code: int, user: str | None, revision: str | None) -> None:
+    """`history` is the draft's. `revision` is None if the draft changed while the command ran."""
+    if len(command) > limits.RUN_COMMAND_CHARS:
+        command = command[: limits.RUN_COMMAND_CHARS] + "…"
+    data, log = json.dumps(Run(command, exit_code, timestamp(), user, revision)), history.log
+    with history.database.transaction(durable=False) as transaction:
+        history.count(transaction)  # `forget` finds a draft by its log.
+        ((last,),) = transaction.execute("SELECT COALESCE(MAX(number), 0) FROM runs WHERE log = ?", (log,))
+        transaction.execute("INSERT INTO runs VALUES (?, ?, ?)", (log, last + 1, data))
+        transaction.execute("DELETE FROM runs WHERE log = ? AND number <= ?", (log, last + 1 - limits.RUNS_KEPT))
+
+
+def last_runs(history: History) -> list[Run]:
+    """Oldest first."""
+    return [Run(*json.loads(data)) for (data,) in history.query("SELECT data FROM runs WHERE log = ? ORDER BY number")]

@@ -1,6 +1,7 @@
 """The default database: one SQLite file for each root, with large blobs as files beside it."""
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import host_files, limits
-from ..errors import Unavailable, VfsError
+from ..errors import Conflict, Unavailable, VfsError
 from ..fs.faults import reason
 from .database import FORMAT_VERSION, SCHEMA, Database, Transaction, check_version
 
@@ -19,6 +20,9 @@ _WAYS_OUT = "or start the server with --history DIR or --no-history. Reads go on
 # SQLite's write-ahead log needs memory that all users of the file share, which machines on a network cannot do.
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "lustre", "gpfs", "fuse.", "virtiofs", "vboxsf")
 STALE_SECONDS = 3_600
+# The first column of each is the log.
+_TABLES = [found[1] for statement in SCHEMA if (found := re.match(r"CREATE TABLE (\w+)", statement))]
+_LARGE_BLOBS = "SELECT log, sha256 FROM blobs WHERE data IS NULL"
 
 
 class SqliteDatabase(Database):
@@ -199,9 +203,6 @@ def remove_staged(folder: Path, older_than: float) -> None:
                 file.unlink()
 
 
-_LARGE_BLOBS = "SELECT log, sha256 FROM blobs WHERE data IS NULL"
-
-
 def holds_changes(folder: Path) -> bool:
     """It migrates nothing, since the folder is another root's."""
     if not (folder / FILE_NAME).exists():
@@ -257,3 +258,27 @@ def unusable(error: OSError | sqlite3.Error) -> Unavailable:
         f"The undo history's state folder cannot be used ({why}), so changes are refused. The user can repair it or "
         f"free space, {_WAYS_OUT}"
     )
+
+
+def copy_history(source: SqliteDatabase, target: Database) -> int:
+    """Copy a root's history and drafts into a shared database, all or nothing. Give the number of its changes."""
+    pattern = (f"{target.root_id}/%",)
+
+    def renamed(log: str) -> str:
+        return f"{target.root_id}/{log.partition('/')[2]}"
+
+    with source.transaction() as old, target.transaction() as new:
+        for table in _TABLES:
+            if table != "logs" and list(new.execute(f"SELECT 1 FROM {table} WHERE log LIKE ? LIMIT 1", pattern)):
+                raise Conflict(
+                    "The database already has changes or drafts of this root, so nothing was copied. Use another "
+                    "database, or drop its drafts and run `vfs-mcp forget --all` on it first."
+                )
+        new.execute("DELETE FROM logs WHERE log LIKE ?", pattern)
+        for table in _TABLES:
+            for log, *values in old.execute(f"SELECT * FROM {table}"):
+                new.execute(f"INSERT INTO {table} VALUES (?{', ?' * len(values)})", (renamed(log), *values))
+        for log, sha256 in old.execute("SELECT log, sha256 FROM blobs WHERE data IS NULL"):
+            if (file := source.blob_folder(log) / sha256).exists():  # One that is missing here is missing there.
+                target.keep_large(new, renamed(log), {sha256: file})
+        return sum(count for (count,) in old.execute("SELECT changes FROM logs WHERE log LIKE '%/'"))

@@ -18,19 +18,16 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from .. import limits
-from ..changes.describing import net_effect
-from ..changes.listing import Change, Listing
+from ..changes.listing import Change, Listing, net_effect
 from ..changes.parts import worth_naming
-from ..changes.selection import UndoRequest
-from ..changes.undo import Undo
+from ..changes.undo import Undo, UndoRequest
 from ..errors import Conflict, Denied, InvalidArgument, LostRace, NotFound, TooLarge
 from ..fs import paths
 from ..fs.faults import translate
 from ..history import drafts, reviews
 from ..history.records import Author, Damaged, new_session_label
-from ..history.reviews import Message
+from ..history.reviews import Message, last_runs
 from ..history.rows import Row, shown_paths
-from ..history.runs import last_runs
 from ..layers.draft.control import DraftControl
 from ..layers.draft.patch import shown_row, verb_of
 from ..progress import CallProgress

@@ -7,11 +7,9 @@ from pydantic import Field
 
 from .. import limits
 from ..changes.commit import Proposal
-from ..changes.describing import describe, joined, net_effect, shown_rows
-from ..changes.listing import Change, Listing, of_session
+from ..changes.listing import Change, Listing, describe, joined, net_effect, of_session, shown_rows
 from ..changes.recovery import Recovered
-from ..changes.selection import UndoRequest
-from ..changes.undo import Undo
+from ..changes.undo import Undo, UndoRequest
 from ..errors import InvalidArgument, NotFound, OutsideRoot, VfsError
 from ..fs.paths import show
 from ..fs.rooted import RootedFileSystem

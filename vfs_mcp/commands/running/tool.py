@@ -18,8 +18,8 @@ from ...errors import Cancelled, InvalidArgument, NotFound, TooLarge, Unavailabl
 from ...fs.faults import reason
 from ...fs.paths import show
 from ...history.records import Header
+from ...history.reviews import record_run
 from ...history.rows import shown_paths
-from ...history.runs import record_run
 from ...metadata import Behavior
 from ...progress import CallProgress
 from ...root import Root

@@ -6,13 +6,11 @@ The store beneath is only read. So there is nothing to roll back, and nothing to
 from contextlib import suppress
 from typing import TypeVar
 
-from ...changes.advisory import AdvisoryLock
 from ...changes.attempt import Attempt
 from ...changes.commit import Changes, Proposal
-from ...changes.locks import Lock, Locks, OuterLock, StoreLock
+from ...changes.locks import AdvisoryLock, Lock, Locks, OuterLock, StoreLock
 from ...changes.plan import Plan
-from ...changes.recovery import Recovered
-from ...changes.rollback import Rollback, as_taken
+from ...changes.recovery import Recovered, Rollback, as_taken
 from ...changes.tree import Stored
 from ...errors import Unavailable, VfsError
 from ...fs.backend import Backend
@@ -22,9 +20,8 @@ from ...history.database import SharedDatabase
 from ...history.drafts import StoredDraft
 from ...history.journal import Journal, new_record
 from ...history.records import DraftUpdate, Header, Record
-from ...history.room import make_room
 from ...history.rows import ChangeSet, Row
-from ...history.store import History, hashes_of
+from ...history.store import History, hashes_of, make_room
 from ...progress import CallProgress
 from ..archives.layer import Archives
 from ..mounts.mount import Unreachable

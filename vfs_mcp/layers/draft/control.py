@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple
 
 from ... import limits
 from ...changes.commit import Changes, Proposal
-from ...changes.merging import MARKED
 from ...changes.parts import Ties, dropping_paths, keys_within, with_folders, worth_naming
 from ...changes.plan import Plan
-from ...changes.rebase import Rebased, replay
+from ...changes.rebase import MARKED, Rebased, replay
 from ...changes.tree import Tree, digest_of
 from ...errors import Conflict, InvalidArgument, Unavailable
 from ...fs.paths import show
