@@ -13,6 +13,8 @@ from .errors import InvalidArgument, TooLarge
 
 _CLASSES = frozenset("alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split())  # noqa: SIM905
 _SLASH = ord("/")
+_ANY_FOLDER = "(?:.*/)?"
+_ANY_NAME = r"[^/\x00]*"
 _EXPANDED_CHARS = 64 * limits.GLOB_CHARS  # of one list, with its braces expanded; this much compiles within a second
 
 
@@ -94,7 +96,7 @@ class GlobSet:
     def _anywhere(self) -> re2.Set:
         found: re2.Set = re2.Set.SearchSet(self._options)
         try:
-            found.Add((rf"\x00(?:{'|'.join(rule.regex for rule in self._rules)}){self._end}").encode())
+            found.Add(f"(?:{'|'.join(_among_paths(rule.regex) for rule in self._rules)}){self._end}".encode())
             found.Compile()
         except re2.error:
             raise _too_complex() from None
@@ -153,6 +155,14 @@ def may_match_within(glob: str, folders: Iterable[str]) -> bool:
     return False
 
 
+def _among_paths(regex: str) -> str:
+    """A rule's regex for a search in paths that follow NULs. Leading wildcards would only slow the automaton."""
+    if not regex.startswith(_ANY_FOLDER):
+        return rf"\x00{regex}"
+    name = regex.removeprefix(_ANY_FOLDER)
+    return name.removeprefix(_ANY_NAME) if name.startswith(_ANY_NAME) else rf"[\x00/]{name}"
+
+
 def _too_complex() -> TooLarge:
     return TooLarge("These globs are too complex. Use fewer or shorter ones.")
 
@@ -209,7 +219,7 @@ def _translate(glob: str) -> _Rule:
     glob = glob.removeprefix("/")
     if not glob:
         raise _Malformed("it is empty")
-    parts = [] if anchored else ["(?:.*/)?"]
+    parts = [] if anchored else [_ANY_FOLDER]
     at = 0
     while at < len(glob):
         char, start, at = glob[at], at, at + 1
@@ -234,10 +244,10 @@ def _stars(glob: str, start: int, anchored: bool) -> tuple[str, int]:
         if end == len(glob):
             return r"[^\x00]+", end
         if glob[end] == "/":
-            return "(?:.*/)?", end + 1
+            return _ANY_FOLDER, end + 1
         if glob.startswith("\\/", end):
             return ".*", end
-    return r"[^/\x00]*", end
+    return _ANY_NAME, end
 
 
 def _unescaped(glob: str, at: int) -> tuple[str, int]:
