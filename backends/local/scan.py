@@ -19,6 +19,7 @@ _make = tuple.__new__
 _UNKNOWN = Entry("", "file")[2:]  # the fields after the path and the kind
 # How many entries make a folder large. A smaller one is listed again quickly, and a larger one would take over 300 MB.
 _LARGE_FOLDER = range(2_000, 1_000_001)
+_READ_AHEAD_BYTES = limits.MIB
 
 
 class Listings:
@@ -91,18 +92,30 @@ class LocalScan(Scan):
             return [self._version(entry.path) for entry in entries]
 
     def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
-        at, began = self._descent.at, time.time_ns()
-        for entry in entries:
-            try:
-                folder, name = at(entry.path)
-                data, status = read_file(folder, name, entry.path, 0, limit)
-            except OSError as error:
-                yield error
-            else:
-                yield data, cacheable_version(status, began)
+        """It reads some way ahead, since the caller's code runs far slower between system calls than on its own."""
+        began, waiting = time.time_ns(), iter(entries)
+        while reads := self._read_some(waiting, limit):
+            for read in reads:
+                yield read if isinstance(read, OSError) else (read[0], cacheable_version(read[1], began))
 
     def close(self) -> None:
         self._descent.close()
+
+    def _read_some(self, entries: Iterator[Entry], limit: int) -> list[tuple[bytes, os.stat_result] | OSError]:
+        reads: list[tuple[bytes, os.stat_result] | OSError] = []
+        at, room = self._descent.at, _READ_AHEAD_BYTES
+        for entry in entries:
+            try:
+                folder, name = at(entry.path)
+                read = read_file(folder, name, entry.path, 0, limit)
+            except OSError as error:
+                reads.append(error)
+                continue
+            reads.append(read)
+            room -= len(read[0])
+            if room < 0:
+                break
+        return reads
 
     def _version(self, path: str) -> Version | None:
         try:

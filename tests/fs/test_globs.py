@@ -10,7 +10,10 @@ from vfs_mcp.globs import GlobSet
 @pytest.mark.parametrize("as_rules", [False, True])
 def test_the_look_at_a_whole_folder_misses_no_match(as_rules):
     rng = random.Random(0)
-    parts, names = ["a", "B", "*", "**", "?", "[ab]", "a*", "é", "\n"], ["a", "b", "B", "ab", "é", "a\n", "\udce9"]
+    parts, names = (
+        ["a", "B", "*", "**", "?", "[ab]", "a*", "*b", "é", "\n"],
+        ["a", "b", "B", "ab", "é", "a\n", "\udce9"],
+    )
     found = 0
     for _ in range(500):
         glob = rng.choice(["", "/", "!"]) + "/".join(rng.choices(parts, k=rng.randint(1, 3))) + rng.choice(["", "/"])

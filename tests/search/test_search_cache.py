@@ -6,6 +6,7 @@ import random
 import pytest
 
 from vfs_mcp import limits
+from vfs_mcp.fs.entry import Entry
 from vfs_mcp.search.cache import HeldTexts
 from vfs_mcp_backends.local import scan, status
 
@@ -41,6 +42,16 @@ def test_a_second_search_reads_nothing(disk, aged, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(os, "scandir")
         assert files_with(disk, "e+dle") == ["d/a"]
+
+
+@pytest.mark.unix("dir_fd, with which a scan reads ahead")
+def test_reading_ahead_keeps_each_file_and_error_in_its_place(disk):
+    sizes = {"a": 700_000, "b": 700_000, "c": 0, "e": 2_000_000, "g": 1}
+    disk.fill({name: name * size for name, size in sizes.items()})
+    with disk.root.fs.scan() as walk:
+        reads = list(walk.read_many([Entry(name, "file") for name in "abcdefg"], limits.CHUNK_BYTES))
+    found = [type(read) if isinstance(read, OSError) else read[0] for read in reads]
+    assert found == [name.encode() * sizes[name] if name in sizes else FileNotFoundError for name in "abcdefg"]
 
 
 @pytest.mark.unix("a ctime in stat")

@@ -85,6 +85,9 @@ class CombinedRules(Rules):
     def is_denied(self, path: str, folder: bool = False) -> bool:
         return any(part.is_denied(path, folder) for part in self._parts)
 
+    def may_deny_any(self, listed: str) -> bool:
+        return any(part.may_deny_any(listed) for part in self._parts)
+
     def is_protected(self, path: str, folder: bool = False) -> bool:
         return any(part.is_protected(path, folder) for part in self._parts)
 
