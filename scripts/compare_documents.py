@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vfs_mcp.content.documents import extract
-from vfs_mcp.content.documents.sheets import letters
+from vfs_mcp.content.documents.layout import letters
 from vfs_mcp.errors import VfsError
 
 CSV = "csv:Text - txt - csv (StarCalc):44,34,76"

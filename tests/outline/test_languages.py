@@ -7,7 +7,7 @@ import pytest
 
 import vfs_mcp
 from vfs_mcp.outline import language_of, outline_of, outline_of_document
-from vfs_mcp.outline.python_layout import python_by_indentation
+from vfs_mcp.outline.code import python_by_indentation
 
 # A file's name, its text, and for each definition "FIRST-LAST dotted name | signature".
 SAMPLES = [

@@ -2,7 +2,8 @@
 
 import pytest
 
-from vfs_mcp.outline import outline_of, outlining
+from vfs_mcp import outline as outlining
+from vfs_mcp.outline import outline_of
 from vfs_mcp.recent import Recent
 
 

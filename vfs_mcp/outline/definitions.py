@@ -1,4 +1,4 @@
-"""An outline, and the questions that it answers."""
+"""An outline: how it names and shows its definitions, and the questions that it answers."""
 
 import re
 from array import array
@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import Unsupported
+
+LONGEST_HEAD = 2_000  # bytes that are looked at; white space and comments make up most of a long signature
+_TYPE_ARGUMENTS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
+_NOT_PART_OF_A_NAME = re.compile(r"^(?:this|self|(?:module\.)?exports)\.|\.prototype(?=\.)|^[.#]")
 
 
 class Definition(NamedTuple):
@@ -152,3 +156,40 @@ def line_starts(text: bytes) -> Sequence[int]:
 def dotted(name: str) -> str:
     """Each language has its own way to write a member, and a call may be written with its brackets."""
     return re.sub(r"::|#|\\|->", ".", name.strip().removesuffix("()"))
+
+
+def spelled(written: bytes, language: str) -> str:
+    """A name in dotted form: `Box<T>::open`, `(*Box).open` and `Box.prototype.open` are all `Box.open`."""
+    name = " ".join(written[: limits.LINE_WINDOW].decode("utf-8", "ignore").split())
+    if language in ("JSON", "TOML"):
+        return name.replace('"', "").strip("'")[: limits.SIGNATURE_CHARS]
+    if name.startswith(("'", '"', "`")):
+        return name[1:].removesuffix(name[0])
+    if name.isidentifier() or name.startswith("[") or not re.search(r"\w", name):
+        return name
+    name, word, symbol = name.partition("operator") if re.search(r"\boperator\b", name) else (name, "", "")
+    while (bare := _TYPE_ARGUMENTS.sub("", name)) != name and bare:
+        name = bare
+    name = re.sub(r"^(?:[&*(]|'\w+ |mut |dyn |const )+|\)$", "", name)
+    name = re.sub(r" ?(?:::|\\|->) ?", ".", name.lstrip("$:") if language in ("PHP", "Ruby") else name)
+    return _NOT_PART_OF_A_NAME.sub("", name) + word + symbol
+
+
+def shown_variable(declaration: bytes) -> str:
+    """Its first line, with its value only if that ends there."""
+    line, _, rest = declaration.strip().partition(b"\n")
+    return shown_head(re.split(rb" =(?: |$)|\\$", line[:LONGEST_HEAD])[0] if rest else line[:LONGEST_HEAD])
+
+
+def shown_head(written: bytes, name: bytes = b"") -> str:
+    head, name_text = _tidy(written), _tidy(name)
+    if (at := head.find(name_text)) > 0 and at + len(name_text) >= limits.SIGNATURE_CHARS:
+        head = "…" + head[at:]  # What stands before the name is so long that the name would be cut off.
+    return one_line(head)
+
+
+def _tidy(head: bytes) -> str:
+    """Close up brackets that were spread over lines, and drop the mark that opens the body."""
+    line = " ".join(head.decode("utf-8", "ignore").split())
+    line = re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", line)
+    return re.sub(r"(?: ?[:;{]| =)$", "", line)

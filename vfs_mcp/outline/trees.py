@@ -1,4 +1,4 @@
-"""Parse with tree-sitter, run a language's query, and find what did not parse."""
+"""Parse with tree-sitter: what a language's query captures, what did not parse, and where strings and comments lie."""
 
 import importlib
 import re
@@ -9,8 +9,9 @@ from importlib.resources import files
 from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
 from .. import limits
+from .c_family import STRING_OR_COMMENT
 from .definitions import SyntaxFault, too_deep
-from .languages import GRAMMARS, HEADER
+from .languages import C_FAMILY, GRAMMARS, HEADER
 
 Match = dict[str, Node]  # by the names of the query's captures
 
@@ -24,16 +25,35 @@ _MACRO_USES = (
     rb"(?:(?<=\))|(?<=\) const))\s+%s(?:\([^()\n]*\))?(?=\s*[;{])" % _MACRO,  # void open() LOCKS_EXCLUDED(mutex);
 )
 _MACROS = re.compile(b"|".join(_MACRO_USES), re.MULTILINE)
+# Kinds of node. Each grammar has only some of them.
+_PROSE = (
+    *("comment", "line_comment", "block_comment", "html_comment", "hash_bang_line", "uninterpreted"),
+    *("string", "string_literal", "raw_string_literal", "interpreted_string_literal", "verbatim_string_literal"),
+    *("char_literal", "character_literal", "rune_literal", "regex", "bare_string", "subshell", "jsx_text", "text"),
+    *("template_string", "template_literal_type", "interpolated_string_expression", "encapsed_string"),
+    *("heredoc_body", "nowdoc_body", "format_specifier", "type_conversion", "interpolation_format_clause"),
+)
+_CODE = ("interpolation", "string_interpolation", "format_expression", "template_substitution", "template_type")
+_PHP_VALUE = "[(variable_name) (member_access_expression) (subscript_expression) (expression)] @code"
+_PHP_CODE = f"(encapsed_string {_PHP_VALUE}) (heredoc_body {_PHP_VALUE})"
+_RUST_FORMATS = """
+(macro_invocation macro: (_) @macro (token_tree [(string_literal) (raw_string_literal)] @format)
+  (#match? @macro "format|print|write|panic|assert|unreachable|todo|trace|debug|info|warn|error|bail|anyhow"))
+(token_tree (identifier) @macro . (token_tree [(string_literal) (raw_string_literal)] @format)
+  (#match? @macro "^(format|e?print|write|panic)"))
+"""
+# The names in a format, as in println!("{name:width$.precision$}").
+_RUST_ARGUMENT = re.compile(rb"\{\{|\{(\w*)(?=[:}])(?::[^{}$]{0,9}?(?:([^\W\d]\w*)\$)?(?:\.(\w+)\$)?[\w?]*\})?")
 
 
 def parse(language: str, text: bytes) -> tuple[str, Node]:
     """The language that the text was read as, and the root of its tree."""
     candidates = ("C++", "C") if language == HEADER else (language,)
-    root = Parser(grammar_of(candidates[0])).parse(text).root_node
+    root = Parser(_grammar_of(candidates[0])).parse(text).root_node
     best = candidates[0], root
     if root.has_error and candidates[0] in ("C", "C++"):
         plain = _MACROS.sub(lambda found: re.sub(rb"\S", b" ", found[0]), text)
-        others = [(name, Parser(grammar_of(name)).parse(plain).root_node) for name in candidates]
+        others = [(name, Parser(_grammar_of(name)).parse(plain).root_node) for name in candidates]
         best = next((other for other in others if not other[1].has_error), others[0])
     _check_depth(best[1])
     return best
@@ -43,7 +63,7 @@ def parse_inside(language: str, text: bytes, brackets: Node) -> Node:
     """The tree of what stands between a pair of brackets, at its place in the whole text."""
     opening, closing = brackets.children[0], brackets.children[-1]
     inside = Range(opening.end_point, closing.start_point, opening.end_byte, closing.start_byte)
-    return Parser(grammar_of(language), included_ranges=[inside]).parse(text).root_node
+    return Parser(_grammar_of(language), included_ranges=[inside]).parse(text).root_node
 
 
 def matches(language: str, root: Node) -> Iterator[Match]:
@@ -98,7 +118,7 @@ def _check_depth(root: Node) -> None:
 
 
 @cache
-def grammar_of(language: str) -> Language:
+def _grammar_of(language: str) -> Language:
     grammar = GRAMMARS[language]
     return Language(getattr(importlib.import_module(grammar.module), grammar.function)())
 
@@ -107,4 +127,27 @@ def grammar_of(language: str) -> Language:
 def _query(language: str) -> Query:
     folder = files(__package__) / "queries"
     source = "".join((folder / f"{name}.scm").read_text("utf-8") for name in GRAMMARS[language].queries)
-    return Query(grammar_of(language), source)
+    return Query(_grammar_of(language), source)
+
+
+def prose_edges(language: str, text: bytes) -> list[int]:
+    """Where source code has strings and comments, less the code inside an f-string or a template."""
+    if language in C_FAMILY:  # The grammars do not look inside a #define.
+        return [edge for found in STRING_OR_COMMENT.finditer(text) for edge in found.span()]
+    captures = QueryCursor(_prose_query(language)).captures(parse(language, text)[1])
+    layers = [(*node.byte_range, name == "prose") for name in ("prose", "code") for node in captures.get(name, ())]
+    for string in captures.get("format", ()):
+        for found in _RUST_ARGUMENT.finditer(text, *string.byte_range):
+            layers += [(*found.span(group), False) for group in (1, 2, 3) if found[group]]
+    is_prose = bytearray(len(text))
+    for start, end, value in sorted(layers, key=lambda layer: (layer[0], -layer[1])):  # The innermost comes last.
+        is_prose[start:end] = bytes([value]) * (end - start)
+    return [edge for found in re.finditer(b"\1+", is_prose) for edge in found.span()]
+
+
+@cache
+def _prose_query(language: str) -> Query:
+    grammar = _grammar_of(language)
+    roles = dict.fromkeys(_PROSE, "prose") | dict.fromkeys(_CODE, "code")
+    patterns = [f"({kind}) @{role}" for kind, role in roles.items() if grammar.id_for_node_kind(kind, True)]
+    return Query(grammar, " ".join([*patterns, {"PHP": _PHP_CODE, "Rust": _RUST_FORMATS}.get(language, "")]))

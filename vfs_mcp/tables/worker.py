@@ -13,9 +13,8 @@ from .. import limits
 from ..content.encoding import Encoding
 from ..errors import InvalidArgument, OutsideRoot, TooLarge
 from . import LESS
-from .delimited import MISFIT, csv_sql, quoted
 from .files import Files
-from .nested import json_sql, retyped
+from .readers import MISFIT, csv_sql, json_sql, quoted, retyped
 
 _AT_START: dict[str, Any] = {
     "autoinstall_known_extensions": False,

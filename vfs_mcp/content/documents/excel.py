@@ -7,9 +7,8 @@ from xml.etree.ElementTree import Element, iterparse
 
 from . import drawing, number_formats, sheets
 from .archive import OOXML, TRUE, Archive, Part, R
-from .excel_styles import CellStyle, Font, Runs
-from .layout import SHIFTS_BY_NAME, Look
-from .sheets import LAST_COLUMN, Area, Sheet
+from .layout import SHIFTS_BY_NAME, Look, letters
+from .sheets import LAST_COLUMN, Area, CellStyle, Font, Runs, Sheet
 
 S = f"{{{OOXML}/spreadsheetml/2006/main}}"
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
@@ -123,7 +122,7 @@ class _Formulas:
         def moved(part: re.Match[str]) -> str:
             if part[0].isdecimal():
                 return str(int(part[0]) + number - top)
-            return part[0] if "$" in part[0] else sheets.letters(sheets.column_number(part[0]) + column - left)
+            return part[0] if "$" in part[0] else letters(sheets.column_number(part[0]) + column - left)
 
         return "=" + _QUOTED_OR_REFERENCE.sub(
             lambda found: re.sub(r"\$?(?:[A-Z]+|\d+)", moved, found[1]) if found[1] else found[0], text

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
-from unicodedata import combining
+from unicodedata import bidirectional, combining
 
 import pypdfium2.raw as pdfium
 
-from . import equations, pdf_tables, right_to_left, symbols
+from . import equations, pdf_tables, symbols
 from .layout import LOWERED, RAISED, Look, Span, marked
 from .pdf_tables import Cell, Line
 
@@ -28,6 +28,11 @@ _WIDE_SPACE = 0.4  # A wider gap may part two cells, if a rule stands in it.
 _GUTTER = 0.8  # A wider gap parts two cells. After a stop, or typed as spaces, it must be twice as wide.
 _FRACTION_REACH = 10  # How far a numerator or a denominator may lie from the text beside its fraction.
 _LIST_LABEL = re.compile(r"[•◦▪●○■➢·]|\[symbol\]|\(?(?:\d+|[A-Za-z]|[ivx]+)[.)]")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_CLASSES = {"R": "R", "AL": "R", "L": "L", "EN": "9", "AN": "9", "ET": "%", "CS": ".", "ES": "."}
+_FORWARD = re.compile(r"9*L(?:[^R]*[L9])?|%?9+(?:\.9+)*%?")  # Latin words and numbers still run from the left.
+_BACKWARD = re.compile(r"R(?:[^L]*R)?")
+_MIRRORED = str.maketrans("()[]{}", ")(][}{")
 
 
 class Box(NamedTuple):
@@ -57,7 +62,7 @@ class _Page:
     def __init__(self, page: Any, struck_boxes: list[Box]) -> None:
         self._owner = page.get_textpage()
         self.text = self._owner.raw
-        self.has_right_to_left = bool(right_to_left.LETTER.search(self._owner.get_text_range()))
+        self.has_right_to_left = bool(_RIGHT_TO_LEFT.search(self._owner.get_text_range()))
         self._turn = (1, -1j, -1, 1j)[page.get_rotation() // 90]
         self.struck_boxes = [self._turned(*box) for box in struck_boxes]
         paths = [self._turned(*bounds) for bounds in _paths(page)]
@@ -128,7 +133,7 @@ def _runs(page: _Page) -> list[_Run]:
 
 def _measured(page: _Page, line: list[_Run]) -> list[_Run]:
     """PDFium reorders right-to-left text, but not always rightly, so this puts it back as it stands on the page."""
-    is_reordered = page.has_right_to_left and any(right_to_left.LETTER.match(run.characters[0][1]) for run in line)
+    is_reordered = page.has_right_to_left and any(_RIGHT_TO_LEFT.match(run.characters[0][1]) for run in line)
     for run in line:
         first = page.box(run.characters[0][0])
         run.right = max(first.right, page.box(run.characters[-1][0]).right) if run.characters[1:] else first.right
@@ -166,8 +171,8 @@ def _stretches(page: _Page, runs: list[_Run]) -> Iterator[Line]:
             else:
                 spans += own
                 at += 1
-        if page.has_right_to_left and any(right_to_left.LETTER.match(span.text) for span in spans):
-            spans = right_to_left.in_reading_order(spans)
+        if page.has_right_to_left and any(_RIGHT_TO_LEFT.match(span.text) for span in spans):
+            spans = _in_reading_order(spans)
         cell = Cell(first.x, max(first.x + 1, *(run.right for run in runs[start:at])), marked(spans))
         yield Line(first.y if first.is_level else math.inf, first.size, [cell], borders)
 
@@ -301,3 +306,21 @@ def _mend_gap(runs: list[_Run], at: int, reach: float) -> None:
         size = max(run.size, previous.size)
         if run.is_level and abs(run.y - previous.y) < 1.2 * size and -0.1 < (run.x - previous.right) / size < reach:
             run.gap = " "
+
+
+def _in_reading_order(spans: list[Span]) -> list[Span]:
+    """A PDF draws Hebrew and Arabic where they stand on the page. This puts them back in the order of reading.
+
+    Each span is one character with its accents, from left to right. Most of the letters decide the direction.
+    """
+    classes = "".join(_CLASSES.get(bidirectional(span.text[0]), " ") for span in spans)
+    is_backward = classes.count("R") >= classes.count("L") or classes.strip(" .")[-1:] + classes[0] == "RR"
+    ordered = list(spans)
+    for start, end in [(0, len(spans))] if is_backward else [found.span() for found in _BACKWARD.finditer(classes)]:
+        for found in _FORWARD.finditer(classes, start, end):
+            ordered[found.start() : found.end()] = reversed(spans[found.start() : found.end()])
+        ordered[start:end] = reversed(ordered[start:end])
+    # Some programs save a bracket as it looks, and others as it was typed.
+    if re.fullmatch(r"[)\]}].*[(\[{]", "".join(span.text for span in ordered if span.text in "()[]{}")):
+        return [span._replace(text=span.text.translate(_MIRRORED)) for span in ordered]
+    return ordered

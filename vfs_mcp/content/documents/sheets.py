@@ -3,16 +3,18 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import NamedTuple
 
-from . import refusals
-from .layout import MERGED_LEFT, MERGED_UP, heading, one_line, row
+from . import number_formats, refusals, symbols
+from .layout import LOWERED, MERGED_LEFT, MERGED_UP, RAISED, Look, Span, heading, letters, marked, one_line, row
 
 LAST_COLUMN = 16_384
 _SPARSE = 50  # Past this many places in the grid for each filled cell, naming every cell is shorter and clearer.
+SHIFTS = {1: RAISED, 2: LOWERED}  # As the binary formats number them.
+ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 
 
 class Area(NamedTuple):
@@ -127,5 +129,35 @@ def _label(name: str, is_hidden: bool) -> str:
     return f"{name} (hidden)" if is_hidden else name
 
 
-def letters(column: int) -> str:
-    return letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column > 0 else ""
+class Font(NamedTuple):
+    name: str | None = None
+    look: Look = Look()
+
+
+Runs = Sequence[tuple[str, Font | None]]  # A run with no font of its own has the cell's.
+
+
+class CellStyle(NamedTuple):
+    """In Excel's three formats, a cell has a number format and a font, and its text may change font midway."""
+
+    number_format: str = "General"
+    font: Font = Font()
+
+    def text(self, value: float | str | Runs, from_1904: bool = False) -> str:
+        if isinstance(value, int | float):
+            value, after = number_formats.show(value, self.number_format, from_1904), ""
+        else:
+            after = number_formats.after_text(self.number_format)
+        runs = [(value, None)] if isinstance(value, str) else value
+        spans = [Span(symbols.in_font(text, (font or self.font).name), (font or self.font).look) for text, font in runs]
+        # Nearly every cell is plain.
+        text = spans[0].text if len(spans) == 1 and not any(spans[0].look) else marked(spans)
+        return text and text + after
+
+
+def split_runs(text: str, changes: list[tuple[int, Font | None]]) -> Runs:
+    """The binary formats list where the font changes, counting in UTF-16 units."""
+    units = text.encode("utf-16-le", "surrogatepass")
+    ends = [start for start, _ in changes] + [len(units)]
+    pairs = zip([(0, None), *changes], ends, strict=True)
+    return [(units[2 * start : 2 * end].decode("utf-16-le", "replace"), font) for (start, font), end in pairs]

@@ -1,6 +1,6 @@
 """Reads a document, in a child process."""
 
-import importlib
+import pkgutil
 from collections.abc import Iterable
 
 from vfs_mcp import limits
@@ -9,14 +9,15 @@ from vfs_mcp.errors import TooLarge, Unsupported
 from . import refusals
 from .layout import clean
 
-_READERS = {"docx": "word", "xlsx": "excel", "pptx": "powerpoint", "odt": "open_document"}  # or else the kind's name
+_READERS = {"docx": "word:lines", "xlsx": "excel:lines", "pptx": "powerpoint:lines"}
+_READERS |= {"odt": "open_document:text_lines", "ods": "open_document:spreadsheet_lines"}
 _XML_NO_MEMORY = 1  # The XML parser reports it as a syntax error, with this code.
 
 
 def text(data: bytes, kind: str) -> bytes:
-    reader = importlib.import_module(f".{_READERS.get(kind, kind)}", __package__)
+    reader = pkgutil.resolve_name(f"{__package__}.{_READERS.get(kind, kind + ':lines')}")
     try:
-        return _join(kind, reader.lines(data))
+        return _join(kind, reader(data))
     except (TooLarge, Unsupported):
         raise
     except Exception as error:  # Parsers raise anything at all on bad input.

@@ -7,10 +7,9 @@ from typing import Any
 
 import xlrd
 
-from . import excel_styles, number_formats, refusals, sheets
-from .excel_styles import CellStyle, Font
+from . import number_formats, refusals, sheets
 from .layout import EMBEDDED, Look
-from .sheets import Area, Sheet
+from .sheets import Area, CellStyle, Font, Sheet
 
 # What xlrd calls corruption is a container whose streams share a sector, which Excel opens.
 _OPTIONS = {"formatting_info": True, "ragged_rows": True, "ignore_workbook_corruption": True}
@@ -47,7 +46,7 @@ def _sheets(book: Any) -> Iterator[Sheet]:
             for column, cell in enumerate(source.row(row)):
                 value = _value(cell)
                 if changes := source.rich_text_runlist_map.get((row, column)):
-                    value = excel_styles.split_runs(value, [(start, fonts.get(font)) for start, font in changes])
+                    value = sheets.split_runs(value, [(start, fonts.get(font)) for start, font in changes])
                 sheet.put(row + 1, column + 1, styles.get(cell.xf_index, CellStyle()).text(value, book.datemode == 1))
         yield sheet
 
@@ -75,12 +74,12 @@ def _empty_sheet(source: Any) -> Sheet:
 
 
 def _font(font: Any) -> Font:
-    return Font(font.name, Look(bool(font.struck_out), excel_styles.SHIFTS.get(font.escapement, "")))
+    return Font(font.name, Look(bool(font.struck_out), sheets.SHIFTS.get(font.escapement, "")))
 
 
 def _value(cell: Any) -> Any:
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         return bool(cell.value)
     if cell.ctype == xlrd.XL_CELL_ERROR:
-        return excel_styles.ERRORS.get(cell.value, "#ERROR")
+        return sheets.ERRORS.get(cell.value, "#ERROR")
     return cell.value

@@ -3,11 +3,10 @@
 import struct
 from collections.abc import Iterator
 
-from . import drawing, excel_styles, number_formats, sheets
+from . import drawing, number_formats, sheets
 from .archive import Archive, Part
-from .excel_styles import CellStyle, Font
 from .layout import Look
-from .sheets import LAST_COLUMN, Area, Sheet
+from .sheets import LAST_COLUMN, Area, CellStyle, Font, Sheet
 from .sniff import number_at
 
 _ROW, _COLUMNS, _MERGE, _OPTIONS, _SHEET, _SHARED_STRING = 0, 60, 176, 153, 156, 19
@@ -48,7 +47,7 @@ class _Workbook:
             if kind == _NUMBER_FORMAT:
                 custom[number_at(body, 0, 2)] = _string(body, 2)[0]
             elif kind == _FONT:
-                look = Look(struck=bool(body[2] & 0x08), shift=excel_styles.SHIFTS.get(number_at(body, 6, 2), ""))
+                look = Look(struck=bool(body[2] & 0x08), shift=sheets.SHIFTS.get(number_at(body, 6, 2), ""))
                 self._fonts[len(self._fonts)] = Font(_string(body, 21)[0], look)
             elif kind == _CELL_STYLES_START:
                 in_cell_styles = True
@@ -80,7 +79,7 @@ class _Workbook:
 
     def _text(self, kind: int, value: bytes, style: CellStyle) -> str:
         if kind in _ERROR_CELLS:
-            return excel_styles.ERRORS.get(value[0], "#ERROR")
+            return sheets.ERRORS.get(value[0], "#ERROR")
         if kind not in (_SHARED_STRING_CELL, _RICH_STRING_CELL):
             return style.text(_value(kind, value), self._from_1904)
         string = self._strings[number_at(value, 0, 4)] if kind == _SHARED_STRING_CELL else value
@@ -88,7 +87,7 @@ class _Workbook:
         # The text may be followed by a list of the places where its font changes.
         changes = string[at + 4 : at + 4 + 4 * number_at(string, at, 4)] if string[0] & 0x01 else b""
         fonts = [(start, self._fonts.get(font)) for start, font in struct.iter_unpack("<HH", changes)]
-        return style.text(excel_styles.split_runs(text, fonts))
+        return style.text(sheets.split_runs(text, fonts))
 
 
 def _value(kind: int, value: bytes) -> float | str:

@@ -1,17 +1,49 @@
 """The definitions of C and C++, found by their brackets and semicolons.
 
 Real code is full of macros that no grammar can know, and one of them can make it lose the rest of a file.
+Whatever is taken out of the text becomes spaces, so that every position stays as it is.
 """
 
 import re
 from collections.abc import Iterator
 
 from .. import limits
-from . import c_text
-from .c_names import Span, before_value, function_name, is_macro, last_name, simplified
-from .definitions import Found, too_deep
-from .signatures import shown_head, shown_variable, spelled
+from .definitions import Found, shown_head, shown_variable, spelled, too_deep
 
+STRING_OR_COMMENT = re.compile(
+    rb"""
+    //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z)
+    | R"([^\s()\\"]{0,16})\(.*?\)\1"
+    | "(?:\\.|[^"\\\n])*"
+    | '(?<![0-9A-Fa-f]')(?:\\.|[^'\\\n])*'  # A quote after a digit only parts the digits of a number.
+    | (?:(?<=\#include)|(?<=\#include[ ]))<[^>\n]*>
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
+_SPACES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
+_BRACKET = re.compile(rb"[][(){}]")
+_OPENERS = {b")": b"(", b"]": b"[", b"}": b"{"}
+Span = tuple[int, int]
+
+_WORD = re.compile(rb"(?:[\w$\x80-\xff]+\s*::\s*)*(?:~\s*)?[\w$\x80-\xff]+")
+_CALL = re.compile(rb"(?<![\w$\x80-\xff])(%s)\s*\(" % _WORD.pattern)
+_OPERATOR = re.compile(rb"\boperator\b\s*(?:\(\s*\)|[^(;{]*[^(;{\s])")
+_TYPE_ARGUMENTS = re.compile(rb"<[^<>;]*>")
+_MACRO = re.compile(rb"_*[A-Z][A-Z0-9_]+|__\w+")
+_HEAD_END = re.compile(rb"[={;]|(?<!:):(?!:)")
+_MACROS_TRIED = 8  # of those in one head, which a table made of macros can fill with thousands
+_TYPES = {*b"void bool char short int long float double signed unsigned auto".split()}
+_QUALIFIERS = {
+    *b"const constexpr constinit volatile static extern inline typedef using concept template typename".split(),
+    *b"struct class union enum namespace register thread_local virtual explicit friend final".split(),
+}
+_NOT_NAMES = {
+    *_TYPES,
+    *_QUALIFIERS,
+    *b"__attribute__ __declspec alignas _Alignas asm __asm__ decltype typeof __typeof__ noexcept throw".split(),
+    *b"requires sizeof static_assert _Static_assert _Pragma if for while switch catch return".split(),
+}
 _STOP = re.compile(rb"[(\[{;}]")
 _MACRO_USE = rb"_*[A-Z][A-Z0-9_]+\b(?:[ \t]*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?"
 _LABEL = rb"(?:public|protected|private|signals)\b[ \t]*\w*\s*:(?!:)|[A-Z_]+:(?!:)"
@@ -48,15 +80,15 @@ def c_definitions(text: bytes) -> Iterator[Found]:
 
 class _Reader:
     def __init__(self, text: bytes) -> None:
-        self._shown = c_text.without_comments(text)
-        self._tokens = c_text.without_strings(self._shown)
-        self._code = c_text.without_directives(self._tokens)
+        self._shown = _without_comments(text)
+        self._tokens = _without_strings(self._shown)
+        self._code = _without_directives(self._tokens)
         self._is_balanced = self._code.count(b"{") == self._code.count(b"}")
-        self._ends = c_text.bracket_ends(self._code, by_margin=not self._is_balanced)
+        self._ends = _bracket_ends(self._code, by_margin=not self._is_balanced)
 
     def macros(self) -> Iterator[Found]:
         """Those with parameters or a value. One with neither is only a switch, such as a header's guard."""
-        for directive in c_text.DIRECTIVE.finditer(self._tokens):
+        for directive in _DIRECTIVE.finditer(self._tokens):
             if directive[1] == b"define" and (name := _DEFINE.match(self._tokens, *directive.span(2))):
                 start, end = directive.span()
                 head = (
@@ -87,7 +119,7 @@ class _Reader:
             if namespace and namespace[1]:
                 found.append(self._found(start, end, namespace.span(1), len(head)))
             found += self.statements(inside, end - 1, None, depth + 1)
-        elif name := function_name(head, may_be_macro=not _is_type(head)):
+        elif name := _function_name(head, may_be_macro=not _is_type(head)):
             found.append(self._function(start, end, name, len(head)))
             while local := _LOCAL.search(self._code, inside, end):
                 inside = self._read_statement(found, local.end(), end - 1, None, depth + 1)
@@ -97,7 +129,7 @@ class _Reader:
                 shown = shown_head(self._shown[start:inside] + b"...}" + self._shown[closed:end])
                 names = _names(b" " * (closed - start) + rest, has_type=False)
                 found += [self._found(start, end, one, 0)._replace(signature=shown) for one in names]
-            if tag := last_name(b" " * keyword.end() + head[keyword.end() :], has_type=False):
+            if tag := _last_name(b" " * keyword.end() + head[keyword.end() :], has_type=False):
                 found.append(self._found(start, end, tag, len(head)))
             if not keyword[0].startswith(b"enum"):
                 found += self.statements(inside, closed - 1, found[-1].name if tag else "", depth + 1)
@@ -109,9 +141,9 @@ class _Reader:
         while stop := _STOP.search(self._code, at, end):
             head, at = head + self._code[at : stop.end()], stop.end()
             if stop[0] in b";}":
-                return simplified(head), at
+                return _simplified(head), at
             closed = min(self._ends.get(stop.start(), end if stop[0] == b"{" else at), end)
-            if stop[0] == b"{" and _opens_a_body(simple := simplified(head)):
+            if stop[0] == b"{" and _opens_a_body(simple := _simplified(head)):
                 return simple, closed
             if _WRAPPED_NAME.match(self._code, stop.start(), end):
                 head = head[:-1] + b" "
@@ -119,16 +151,16 @@ class _Reader:
                 head, at = head + inside + b" ", closed
             elif closed > at:
                 head, at = head + b" " * (closed - at - 1) + self._code[closed - 1 : closed], closed
-        return simplified(head + self._code[at:end]), end
+        return _simplified(head + self._code[at:end]), end
 
     def _declared(self, start: int, end: int, head: bytes, owner: str | None) -> Iterator[Found]:
         """Prototypes, aliases and variables. A class's fields are left out."""
         if _REFERENCE.match(head) or not head.endswith(b";"):
             return
-        name = function_name(head, may_be_macro=True)
+        name = _function_name(head, may_be_macro=True)
         if name and not head[: name[0]].strip():  # Only a constructor has no type. Anything else is a macro's use.
             word = head[slice(*name)]
-            if owner is None or (is_macro(word) and word.decode() != owner):
+            if owner is None or (_is_macro(word) and word.decode() != owner):
                 return
         if name:
             yield self._found(start, end, name, len(head))
@@ -170,23 +202,127 @@ class _Reader:
 def _opens_a_body(head: bytes) -> bool:
     """The other braces hold an initial value."""
     head = head[:-1]
-    if head[len(before_value(head)) :].startswith(b"=") or _INITIALIZED.search(head):
+    if head[len(_before_value(head)) :].startswith(b"=") or _INITIALIZED.search(head):
         return False
     return not head.strip() or b"(" in head or any(one.search(head) for one in (_TYPE, _NAMESPACE, _LINKAGE))
 
 
 def _is_type(head: bytes) -> bool:
     """`struct ALIGNED(8) box {` is a type, but `struct box *MAKE(void) {` is a function."""
-    return _TYPE.search(head) is not None and not before_value(head).rstrip().endswith(b")")
+    return _TYPE.search(head) is not None and not _before_value(head).rstrip().endswith(b")")
 
 
 def _names(head: bytes, has_type: bool) -> Iterator[Span]:
     """Those that stand between its commas."""
     for part in re.finditer(rb"[^,]+", head):
-        if name := function_name(part[0], False) or last_name(part[0], has_type and not part.start()):
+        if name := _function_name(part[0], False) or _last_name(part[0], has_type and not part.start()):
             yield part.start() + name[0], part.start() + name[1]
 
 
 def _before_initializers(tail: bytes) -> bytes:
     found = re.search(rb"\)\s*(?:noexcept\s*)?(?=:(?!:))", tail)
     return tail[: found.end()] if found else tail
+
+
+def _simplified(head: bytes) -> bytes:
+    """A head whose brackets are empty, without type arguments, and with an operator's name made into one word."""
+    head = _OPERATOR.sub(lambda found: b"o" * len(found[0]), head).replace(b"->", b"  ")
+    while (bare := _TYPE_ARGUMENTS.sub(lambda found: _blank(found[0]), head)) != head:
+        head = bare
+    return head
+
+
+def _before_value(head: bytes) -> bytes:
+    """Up to an initial value, a body, a list of bases, or a constructor's initializers."""
+    end = _HEAD_END.search(head)
+    return head[: end.start()] if end else head
+
+
+def _is_macro(word: bytes) -> bool:
+    return _MACRO.fullmatch(word) is not None
+
+
+def _function_name(head: bytes, may_be_macro: bool) -> Span | None:
+    """The first word with brackets after it. A word in capitals counts only if nothing else can be the name."""
+    calls = [call for call in _CALL.finditer(_before_value(head)) if call[1] not in _NOT_NAMES]
+    if plain := [call for call in calls if not _is_macro(call[1])]:
+        return plain[0].span(1)
+    for call in calls[-_MACROS_TRIED:] if may_be_macro else ():
+        words = _WORD.findall(head, 0, call.start())
+        if _ends_in_a_name(words):  # as in `int count GUARDED_BY(lock)`
+            return None
+        if not all(word in _QUALIFIERS or _is_macro(word) for word in words) or call is calls[-1]:
+            return call.span(1)
+    return None
+
+
+def _last_name(head: bytes, has_type: bool = True) -> Span | None:
+    """The name of a variable or a type. `has_type` says that some other word has to stand before it."""
+    head = _before_value(head)
+    found = list(_WORD.finditer(head))
+    words = [word[0] for word in found]
+    while words and (
+        words[-1] == b"final"
+        or head[found[len(words) - 1].end() :].lstrip().startswith(b"(")
+        or (_is_macro(words[-1]) and _ends_in_a_name(words[:-1]))
+    ):
+        words.pop()
+    if len(words) <= has_type or words[-1] in _NOT_NAMES or words[-1][:1].isdigit():
+        return None
+    return found[len(words) - 1].span()
+
+
+def _ends_in_a_name(words: list[bytes]) -> bool:
+    """Whether they make up a type and a name."""
+    plain = [word for word in words if word not in _QUALIFIERS and not _is_macro(word)]
+    return len(plain) > 1 and plain[-1] not in _NOT_NAMES
+
+
+def _blank(text: bytes) -> bytes:
+    return text.translate(_SPACES)
+
+
+def _without_comments(text: bytes) -> bytes:
+    return STRING_OR_COMMENT.sub(lambda found: _blank(found[0]) if found[0].startswith(b"/") else found[0], text)
+
+
+def _without_strings(text: bytes) -> bytes:
+    """Only a pair of quotes is left of each, on one line."""
+    return STRING_OR_COMMENT.sub(lambda found: b'"' + b" " * (len(found[0]) - 2) + b'"', text)
+
+
+def _without_directives(text: bytes) -> bytes:
+    """`#if 0` goes whole. Where each branch of an `#if` opens or closes the same brace, only the first is kept."""
+    code = bytearray(text)
+    branches: list[tuple[int, bool, bool]] = []  # of each open #if: its start, whether to drop it, and those after it
+    for directive in _DIRECTIVE.finditer(text):
+        word, (start, end) = directive[1], directive.span()
+        code[start:end] = _blank(directive[0])
+        if word.startswith(b"if"):
+            branches.append((end, directive[2].strip() == b"0", False))
+        elif word.startswith((b"el", b"endif")) and branches:
+            begun, is_dropped, has_brace = branches.pop()
+            if is_dropped:
+                code[begun:start] = _blank(bytes(code[begun:start]))
+            has_brace = has_brace or code.count(b"{", begun, start) != code.count(b"}", begun, start)
+            if word != b"endif":
+                branches.append((end, has_brace, has_brace))
+    return bytes(code)
+
+
+def _bracket_ends(code: bytes, by_margin: bool) -> dict[int, int]:
+    """For the position of each opening bracket that is closed, the position after its partner.
+
+    `by_margin` is for code that lacks a brace. A brace at the margin then passes over those of indented lines.
+    """
+    ends: dict[int, int] = {}
+    still_open: dict[bytes, list[int]] = {opener: [] for opener in _OPENERS.values()}
+    for bracket in _BRACKET.finditer(code):
+        if bracket[0] in still_open:
+            still_open[bracket[0]].append(bracket.start())
+        elif openers := still_open[_OPENERS[bracket[0]]]:
+            at_margin = by_margin and code.endswith(b"\n}", 0, bracket.end())
+            while at_margin and len(openers) > 1 and code[code.rfind(b"\n", 0, openers[-1]) + 1] in b" \t":
+                openers.pop()
+            ends[openers.pop()] = bracket.end()
+    return ends
