@@ -141,8 +141,7 @@ def stop_idle_children() -> None:
 
 def serve() -> None:
     """The child's side: it does one job after another."""
-    _limit_resources()
-    _widen_input()
+    _set_up_resources()
     sys.stdout = sys.stderr
     while True:
         job, arguments, seconds, idle_seconds = pickle.load(sys.stdin.buffer)
@@ -189,16 +188,13 @@ def _wait(poll: Callable[[], bool], check: Check, seconds: float) -> bool:
     return True
 
 
-def _widen_input() -> None:
-    """Through a pipe of the usual 64 KiB, a large file takes hundreds of turns between the two processes."""
+def _set_up_resources() -> None:
     if sys.platform == "linux":
+        # Through a pipe of the usual 64 KiB, a large file takes hundreds of turns between the two processes.
         with suppress(ImportError, OSError):
             import fcntl
 
             fcntl.fcntl(sys.stdin, fcntl.F_SETPIPE_SZ, limits.MIB)
-
-
-def _limit_resources() -> None:
     if sys.platform != "win32":
         with suppress(ImportError, ValueError, OSError):  # A limit is already lower, or this system lacks it.
             import resource

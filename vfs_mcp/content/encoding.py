@@ -191,9 +191,8 @@ class Encoding(NamedTuple):
 
 
 UTF8 = Encoding("utf-8")
-_UTF8_BOM = Encoding("utf-8", codecs.BOM_UTF8)
 _MARKED = (
-    _UTF8_BOM,
+    Encoding("utf-8", codecs.BOM_UTF8),
     Encoding("utf-32-le", codecs.BOM_UTF32_LE),  # This comes before UTF-16, whose mark begins it.
     Encoding("utf-32-be", codecs.BOM_UTF32_BE),
     Encoding("utf-16-le", codecs.BOM_UTF16_LE),

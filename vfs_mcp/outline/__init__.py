@@ -133,7 +133,7 @@ def _parsed(wanted: Wanted, language: str, text: bytes) -> object:
     from . import code, trees
 
     if wanted == "faults":
-        return list(trees.all_faults(trees.parse(language, text)[1]))
+        return list(trees.all_faults(trees.parse(language, text)))
     if wanted == "prose":
         return trees.prose_edges(language, text)
     return code.outline_of_code(language, text).within_limit()

@@ -68,6 +68,7 @@ _REFERENCE = re.compile(
 _CATCH = re.compile(rb"catch\b")  # It belongs to the function before it, whose whole body is a `try`.
 _ALIAS = re.compile(rb"\b(?:typedef|using)\b")
 _INITIALIZED = re.compile(rb"\)[^:]*:(?!:).*\w\s*$", re.DOTALL)  # The next brace is that of `Box() : size{1}`.
+_BEFORE_INITIALIZERS = re.compile(rb"\)\s*(?:noexcept\s*)?(?=:(?!:))")
 _DEFINE = re.compile(rb"\s*(\w+)(?:(\([^)]*\))|\s+\S)")
 _TEST = re.compile(rb'\w*(?:TEST|SCENARIO)\w*\s*\(\s*(?:"([^"]+)"|(\w+\s*(?:,\s*\w+)?))')
 
@@ -91,9 +92,8 @@ class _Reader:
         for directive in _DIRECTIVE.finditer(self._tokens):
             if directive[1] == b"define" and (name := _DEFINE.match(self._tokens, *directive.span(2))):
                 start, end = directive.span()
-                head = (
-                    shown_head(self._shown[start : name.end()]) if name[2] else shown_variable(self._shown[start:end])
-                )
+                line = self._shown[start:end]
+                head = shown_head(line[: name.end() - start]) if name[2] else shown_variable(line)
                 yield Found(start, end, name[1].decode(), head, name.span(1))
 
     def statements(self, at: int, end: int, owner: str | None, depth: int) -> list[Found]:
@@ -193,8 +193,8 @@ class _Reader:
         first, last = start + name[0], start + name[1]
         written = self._shown[first:last]
         own = first + len(written) - len(re.split(rb"::\s*(?=[^:]*$|operator)", written)[-1])
-        head = self._shown[start : start + head_size]
-        head = head[: name[1] + len(_before_initializers(self._code[last : start + head_size]))]
+        initializers = _BEFORE_INITIALIZERS.search(self._code, last, start + head_size)
+        head = self._shown[start : initializers.end() if initializers else start + head_size]
         doubtful = not self._is_balanced and self._code.find(b"{", start, end) >= 0
         return Found(start, end, spelled(written, "C++"), shown_head(head, written), (own, last), doubtful=doubtful)
 
@@ -217,11 +217,6 @@ def _names(head: bytes, has_type: bool) -> Iterator[Span]:
     for part in re.finditer(rb"[^,]+", head):
         if name := _function_name(part[0], False) or _last_name(part[0], has_type and not part.start()):
             yield part.start() + name[0], part.start() + name[1]
-
-
-def _before_initializers(tail: bytes) -> bytes:
-    found = re.search(rb"\)\s*(?:noexcept\s*)?(?=:(?!:))", tail)
-    return tail[: found.end()] if found else tail
 
 
 def _simplified(head: bytes) -> bytes:

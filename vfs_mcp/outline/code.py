@@ -29,7 +29,7 @@ _LINE = re.compile(rb"^([ \t\f]*)((?:(?:async[ \t]+def|def|class)[ \t]+([\w\x80-
 
 
 def outline_of_code(language: str, text: bytes) -> Outline:
-    language, root = parse(language, text)
+    root = parse(language, text)
     fault = first_fault(root) if root.has_error else None
     if language == "Python" and fault:
         by_layout = python_by_indentation(text)

@@ -62,8 +62,8 @@ class Outline(NamedTuple):
                 found.append(one)
         return found or [one for one in self.definitions if wanted in (one.signature, one.signature.partition("(")[0])]
 
-    def nearest(self, wanted: str, count: int = 3) -> list[str]:
-        """The names most like one that is not there."""
+    def nearest(self, wanted: str) -> list[str]:
+        """The three names most like one that is not there."""
         from rapidfuzz.fuzz import ratio
 
         wanted = dotted(wanted).lower()
@@ -73,7 +73,7 @@ class Outline(NamedTuple):
             ending = name.lower().split(".")[-parts:]
             return ratio(wanted, ".".join(ending)) + ratio(wanted.rpartition(".")[2], ending[-1])
 
-        return sorted(dict.fromkeys(one.shown_name for one in self.definitions), key=likeness, reverse=True)[:count]
+        return sorted(dict.fromkeys(one.shown_name for one in self.definitions), key=likeness, reverse=True)[:3]
 
     def holder_of(self, line: int, end: int | None = None) -> Definition | None:
         """The innermost definition that holds a line. Of several that begin in it, the last named before byte `end`."""

@@ -3,61 +3,40 @@
 from typing import NamedTuple
 
 
-class Grammar(NamedTuple):
-    module: str
-    queries: tuple[str, ...]  # files in queries/
-    function: str = "language"
+class Language(NamedTuple):
+    endings: str
+    grammar: str = ""  # the function that gives it
+    queries: str = ""  # files in queries/
+    comment_marks: tuple[bytes, ...] = (b"//",)
 
 
-_TYPESCRIPT = ("ecmascript", "typescript", "variables")
-GRAMMARS = {
-    "Python": Grammar("tree_sitter_python", ("python",)),
-    "JavaScript": Grammar("tree_sitter_javascript", ("ecmascript", "javascript", "variables")),
-    "TypeScript": Grammar("tree_sitter_typescript", _TYPESCRIPT, "language_typescript"),
-    "TSX": Grammar("tree_sitter_typescript", _TYPESCRIPT, "language_tsx"),
-    "Go": Grammar("tree_sitter_go", ("go",)),
-    "Rust": Grammar("tree_sitter_rust", ("rust",)),
-    "Java": Grammar("tree_sitter_java", ("java",)),
-    "C": Grammar("tree_sitter_c", ()),
-    "C++": Grammar("tree_sitter_cpp", ()),
-    "C#": Grammar("tree_sitter_c_sharp", ("c_sharp",)),
-    "Ruby": Grammar("tree_sitter_ruby", ("ruby",)),
-    "PHP": Grammar("tree_sitter_php", ("php",), "language_php"),
-    "JSON": Grammar("tree_sitter_json", ("json",)),
-    "TOML": Grammar("tree_sitter_toml", ("toml",)),
-}
 HEADER = "C or C++"  # a .h file may be either
 C_FAMILY = ("C", "C++", HEADER)
 NOT_CODE = ("Markdown", "reStructuredText", "JSON", "YAML", "TOML")
-
-_ENDINGS = {
-    "Python": "py pyi pyw",
-    "JavaScript": "js jsx mjs cjs",
-    "TypeScript": "ts mts cts",
-    "TSX": "tsx",
-    "Go": "go",
-    "Rust": "rs",
-    "Java": "java",
-    "C": "c",
-    "C++": "cc cpp cxx c++ hh hpp hxx h++ inl ipp tpp",
-    HEADER: "h",
-    "C#": "cs",
-    "Ruby": "rb rake gemspec ru",
-    "PHP": "php phtml",
-    "Markdown": "md markdown mdx",
-    "reStructuredText": "rst",
-    "JSON": "json jsonc",
-    "YAML": "yaml yml",
-    "TOML": "toml",
+_TYPESCRIPT = "ecmascript typescript variables"
+LANGUAGES = {
+    "Python": Language("py pyi pyw", "tree_sitter_python:language", "python", (b"#",)),
+    "JavaScript": Language("js jsx mjs cjs", "tree_sitter_javascript:language", "ecmascript javascript variables"),
+    "TypeScript": Language("ts mts cts", "tree_sitter_typescript:language_typescript", _TYPESCRIPT),
+    "TSX": Language("tsx", "tree_sitter_typescript:language_tsx", _TYPESCRIPT),
+    "Go": Language("go", "tree_sitter_go:language", "go"),
+    "Rust": Language("rs", "tree_sitter_rust:language", "rust"),
+    "Java": Language("java", "tree_sitter_java:language", "java"),
+    "C": Language("c", "tree_sitter_c:language"),
+    "C++": Language("cc cpp cxx c++ hh hpp hxx h++ inl ipp tpp", "tree_sitter_cpp:language"),
+    HEADER: Language("h"),
+    "C#": Language("cs", "tree_sitter_c_sharp:language", "c_sharp"),
+    "Ruby": Language("rb rake gemspec ru", "tree_sitter_ruby:language", "ruby", (b"#",)),
+    "PHP": Language("php phtml", "tree_sitter_php:language_php", "php", (b"//", b"#")),
+    "Markdown": Language("md markdown mdx", comment_marks=()),
+    "reStructuredText": Language("rst", comment_marks=()),
+    "JSON": Language("json jsonc", "tree_sitter_json:language", "json"),
+    "YAML": Language("yaml yml", comment_marks=(b"#",)),
+    "TOML": Language("toml", "tree_sitter_toml:language", "toml", (b"#",)),
 }
-_BY_ENDING = {ending: language for language, endings in _ENDINGS.items() for ending in endings.split()}
+_BY_ENDING = {ending: name for name, language in LANGUAGES.items() for ending in language.endings.split()}
 _BY_NAME = {"rakefile": "Ruby", "gemfile": "Ruby", "pipfile": "TOML"}
 _BY_INTERPRETER = {b"python": "Python", b"node": "JavaScript", b"ruby": "Ruby", b"php": "PHP"}
-_COMMENT_MARKS: dict[str | None, tuple[bytes, ...]] = {
-    **dict.fromkeys(("Python", "Ruby", "YAML", "TOML"), (b"#",)),
-    **dict.fromkeys(("Markdown", "reStructuredText", None), ()),
-    "PHP": (b"//", b"#"),
-}
 
 
 def language_of(path: str, text: bytes = b"") -> str | None:
@@ -78,7 +57,7 @@ def is_code(path: str, text: bytes = b"") -> bool:
 
 def comment_start(language: str | None, lines: list[bytes], first: int) -> int:
     """The line in which the comment above line `first` begins, or `first` itself if there is none."""
-    marks = _COMMENT_MARKS.get(language, (b"//",))
+    marks = LANGUAGES[language].comment_marks if language else ()
     while first > 1 and marks:
         above = first - 1
         line = lines[above - 1].strip()

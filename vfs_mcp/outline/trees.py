@@ -1,6 +1,6 @@
 """Parse with tree-sitter: what a language's query captures, what did not parse, and where strings and comments lie."""
 
-import importlib
+import pkgutil
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +11,7 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 from .. import limits
 from .c_family import STRING_OR_COMMENT
 from .definitions import SyntaxFault, too_deep
-from .languages import C_FAMILY, GRAMMARS, HEADER
+from .languages import C_FAMILY, HEADER, LANGUAGES
 
 Match = dict[str, Node]  # by the names of the query's captures
 
@@ -46,17 +46,16 @@ _RUST_FORMATS = """
 _RUST_ARGUMENT = re.compile(rb"\{\{|\{(\w*)(?=[:}])(?::[^{}$]{0,9}?(?:([^\W\d]\w*)\$)?(?:\.(\w+)\$)?[\w?]*\})?")
 
 
-def parse(language: str, text: bytes) -> tuple[str, Node]:
-    """The language that the text was read as, and the root of its tree."""
+def parse(language: str, text: bytes) -> Node:
+    """The root of a text's tree."""
     candidates = ("C++", "C") if language == HEADER else (language,)
     root = Parser(_grammar_of(candidates[0])).parse(text).root_node
-    best = candidates[0], root
-    if root.has_error and candidates[0] in ("C", "C++"):
+    if root.has_error and language in C_FAMILY:
         plain = _MACROS.sub(lambda found: re.sub(rb"\S", b" ", found[0]), text)
-        others = [(name, Parser(_grammar_of(name)).parse(plain).root_node) for name in candidates]
-        best = next((other for other in others if not other[1].has_error), others[0])
-    _check_depth(best[1])
-    return best
+        others = [Parser(_grammar_of(name)).parse(plain).root_node for name in candidates]
+        root = next((other for other in others if not other.has_error), others[0])
+    _check_depth(root)
+    return root
 
 
 def parse_inside(language: str, text: bytes, brackets: Node) -> Node:
@@ -119,14 +118,13 @@ def _check_depth(root: Node) -> None:
 
 @cache
 def _grammar_of(language: str) -> Language:
-    grammar = GRAMMARS[language]
-    return Language(getattr(importlib.import_module(grammar.module), grammar.function)())
+    return Language(pkgutil.resolve_name(LANGUAGES[language].grammar)())
 
 
 @cache
 def _query(language: str) -> Query:
     folder = files(__package__) / "queries"
-    source = "".join((folder / f"{name}.scm").read_text("utf-8") for name in GRAMMARS[language].queries)
+    source = "".join((folder / f"{name}.scm").read_text("utf-8") for name in LANGUAGES[language].queries.split())
     return Query(_grammar_of(language), source)
 
 
@@ -134,7 +132,7 @@ def prose_edges(language: str, text: bytes) -> list[int]:
     """Where source code has strings and comments, less the code inside an f-string or a template."""
     if language in C_FAMILY:  # The grammars do not look inside a #define.
         return [edge for found in STRING_OR_COMMENT.finditer(text) for edge in found.span()]
-    captures = QueryCursor(_prose_query(language)).captures(parse(language, text)[1])
+    captures = QueryCursor(_prose_query(language)).captures(parse(language, text))
     layers = [(*node.byte_range, name == "prose") for name in ("prose", "code") for node in captures.get(name, ())]
     for string in captures.get("format", ()):
         for found in _RUST_ARGUMENT.finditer(text, *string.byte_range):

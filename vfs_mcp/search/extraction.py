@@ -7,7 +7,7 @@ from typing import Self
 
 from .. import limits
 from ..content import documents
-from ..content.documents.refusals import ReaderCrashed
+from ..content.documents import ReaderCrashed
 from ..content.encoding import displayed
 from ..content.kinds import open_compressed
 from ..content.source import Source

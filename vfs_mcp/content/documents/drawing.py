@@ -3,22 +3,9 @@
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element
 
-from . import equations, number_formats, symbols
+from . import equations, layout, number_formats, symbols
 from .archive import OOXML, TRUE, Part, R
-from .layout import (
-    EMBEDDED,
-    LOWERED,
-    MERGED_LEFT,
-    MERGED_UP,
-    RAISED,
-    Level,
-    Look,
-    Span,
-    marked,
-    next_label,
-    picture,
-    row,
-)
+from .layout import EMBEDDED, LOWERED, MERGED_LEFT, MERGED_UP, RAISED, Level, Look, Span, row
 
 A = f"{{{OOXML}/drawingml/2006/main}}"
 EQUATIONS = (f"{equations.M}oMathPara", f"{equations.M}oMath")
@@ -49,7 +36,7 @@ def lines(element: Element, part: Part) -> Iterator[str]:
     if name == "txBody":
         yield from _text_body(element)
     elif name == "cNvPr":
-        if alt_text := picture(element.get("title"), element.get("descr")):
+        if alt_text := layout.picture(element.get("title"), element.get("descr")):
             yield alt_text
     elif name == "oleObj":
         yield embedded(element.get("progId", ""))
@@ -63,7 +50,7 @@ def lines(element: Element, part: Part) -> Iterator[str]:
         if element.find("*/{*}cNvPr[@hidden='1']") is None:
             yield from found
         else:
-            yield from (marked([Span(line, Look(hidden=True))]) for line in found)
+            yield from (layout.marked([Span(line, Look(hidden=True))]) for line in found)
 
 
 def sheet_lines(sheet: Part) -> Iterator[str]:
@@ -96,7 +83,7 @@ def _text_body(body: Element) -> Iterator[str]:
         level = _level(settings)
         counts = lists[depth][1] if depth in lists and lists[depth][0] == level else {}
         lists = {outer: one for outer, one in lists.items() if outer < depth} | {depth: (level, counts)}
-        yield "  " * depth + next_label([level], counts, 0) + text
+        yield "  " * depth + layout.next_label([level], counts, 0) + text
 
 
 def _level(settings: list[Element]) -> Level:
@@ -112,7 +99,7 @@ def _level(settings: list[Element]) -> Level:
 
 
 def _paragraph(paragraph: Element) -> str:
-    return marked(_spans(paragraph)).strip()
+    return layout.marked(_spans(paragraph)).strip()
 
 
 def _spans(element: Element) -> Iterator[Span]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, iterparse
 
 from . import drawing, number_formats, sheets
-from .archive import OOXML, TRUE, Archive, Part, R
+from .archive import OOXML, TRUE, Part, R, main_part
 from .layout import SHIFTS_BY_NAME, Look, letters
 from .sheets import LAST_COLUMN, Area, CellStyle, Font, Runs, Sheet
 
@@ -19,7 +19,7 @@ _QUOTED_OR_REFERENCE = re.compile(
 
 
 def lines(data: bytes) -> Iterator[str]:
-    return sheets.lines("xlsx", _Workbook(Archive("xlsx", data).main_part()).sheets())
+    return sheets.lines(_Workbook(main_part(data)).sheets())
 
 
 class _Workbook:
@@ -44,7 +44,10 @@ class _Workbook:
         if self._is_stale:  # The values that its charts saved are no better.
             self._main.archive.cells_at = lambda reference: sheets.cells_at(reference, found)
         for part, sheet in parts:
-            _read_extras(part, sheet)
+            sheet.extras.extend(drawing.sheet_lines(part))
+            for comment in part.related_root("comments").iter(f"{S}comment"):
+                runs = [run for text in comment.iterfind(f"{S}text") for run in _runs(text)]
+                sheet.add_comment(comment.get("ref", ""), CellStyle().text(runs))
         return found
 
     def _read_sheet(self, xml: bytes, sheet: Sheet) -> None:
@@ -115,8 +118,10 @@ class _Formulas:
         for area, text in self._arrays:
             if area.holds(number, column):
                 return f"{{={text}}}"
-        if formula is None or formula.text or formula.get("si") not in self._shared:
-            return f"={formula.text}" if formula is not None and formula.text else ""
+        if formula is not None and formula.text:
+            return f"={formula.text}"
+        if formula is None or formula.get("si") not in self._shared:
+            return ""
         text, top, left = self._shared[formula.get("si")]
 
         def moved(part: re.Match[str]) -> str:
@@ -127,13 +132,6 @@ class _Formulas:
         return "=" + _QUOTED_OR_REFERENCE.sub(
             lambda found: re.sub(r"\$?(?:[A-Z]+|\d+)", moved, found[1]) if found[1] else found[0], text
         )
-
-
-def _read_extras(part: Part, sheet: Sheet) -> None:
-    sheet.extras.extend(drawing.sheet_lines(part))
-    for comment in part.related_root("comments").iter(f"{S}comment"):
-        runs = [run for text in comment.iterfind(f"{S}text") for run in _runs(text)]
-        sheet.add_comment(comment.get("ref", ""), CellStyle().text(runs))
 
 
 def _unescaped(text: str) -> str:

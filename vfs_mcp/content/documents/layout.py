@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ..encoding import displayed
+
 _BREAKS = re.compile("\r\n?|[\v\f]")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f]")
-_SURROGATES = re.compile("[\ud800-\udfff]")
 _COMPOUND = re.compile(r"\s|.[-+−=/*^_]")
 
 RAISED, LOWERED = "^", "_"
@@ -34,7 +35,7 @@ class Span(NamedTuple):
 
 def clean(text: str) -> str:
     """Text that ends its lines with LF, holds no other control character but tab, and can be encoded."""
-    return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", _BREAKS.sub("\n", text)))
+    return displayed(_CONTROLS.sub("", _BREAKS.sub("\n", text)))
 
 
 def heading(title: str) -> list[str]:

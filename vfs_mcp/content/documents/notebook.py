@@ -8,7 +8,6 @@ from typing import Any
 from vfs_mcp import limits
 from vfs_mcp.errors import Unsupported
 
-from . import refusals
 from .layout import clean, heading
 
 _OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{")
@@ -21,10 +20,6 @@ def is_evident(data: bytes) -> bool:
     return bool(_OBJECT.match(data) and ((_CELLS.search(data) and _CELL_TYPE.search(data)) or _FORMAT.search(data)))
 
 
-def read(data: bytes) -> str | None:
-    return "".join(f"{clean(line)}\n" for line in lines(data)).lstrip("\n") or None
-
-
 def lines(data: bytes) -> Iterator[str]:
     """Yields nothing for JSON that is not a notebook."""
     try:
@@ -32,13 +27,13 @@ def lines(data: bytes) -> Iterator[str]:
         if "nbformat" not in notebook and not _has_cells(notebook):
             return
         if "worksheets" in notebook:
-            raise Unsupported("This notebook predates format 4. Save it from a current Jupyter, or read its JSON.")
+            raise Unsupported("predates format 4. Save it from a current Jupyter, or read its JSON.")
         if not _list(notebook["cells"]):
             yield "(no cells)"
         for number, cell in enumerate(notebook["cells"], 1):
             yield from _cell(number, cell)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError):
-        raise refusals.damaged("notebook") from None
+        raise Unsupported('is damaged or incomplete. Read it without format "text" to see its JSON.') from None
 
 
 def source_lines(cells: list[dict[str, Any]]) -> list[int]:

@@ -6,25 +6,11 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, fromstring
 
-from . import equations, number_formats, refusals, sheets, symbols
+from vfs_mcp.errors import Unsupported
+
+from . import ENCRYPTED, TEXT_FREE, equations, layout, number_formats, sheets, symbols
 from .archive import Archive
-from .layout import (
-    EMBEDDED,
-    LOWERED,
-    MERGED_LEFT,
-    MERGED_UP,
-    RAISED,
-    TICKED,
-    UNTICKED,
-    Level,
-    Look,
-    Span,
-    marked,
-    next_label,
-    picture,
-    row,
-    section,
-)
+from .layout import EMBEDDED, LOWERED, MERGED_LEFT, MERGED_UP, RAISED, TICKED, UNTICKED, Level, Look, Span
 from .sheets import LAST_COLUMN, Area, Sheet
 
 _BASE = "urn:oasis:names:tc:opendocument:xmlns"
@@ -145,21 +131,21 @@ class ListNumbers:
         levels = self._styles.lists.get(item.get(f"{TEXT}style-override", name))
         if start := item.get(f"{TEXT}start-value"):
             counts[depth] = int(start) - 1
-        return next_label(levels, counts, depth) if levels and depth < _LEVELS else "- "
+        return layout.next_label(levels, counts, depth) if levels and depth < _LEVELS else "- "
 
 
 def text_lines(data: bytes) -> Iterator[str]:
-    document = Document("odt", data)
+    document = Document(data)
     found = [line for body in document.content.iterfind(f"{OFFICE}body") for line in document.blocks(body)]
     document.styles = Styles(document.common)  # Headers have styles of their own, whose names the body also uses.
     for name in ("header", "footer"):
         parts = (part for part in document.common.iterfind(f"*/{STYLE}master-page/*") if name in part.tag)
         texts = ("\n".join(document.blocks(part)) for part in parts if part.get(f"{STYLE}display") != "false")
-        found += section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
+        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
     for title, notes in document.notes.items():
-        found += section(title, notes)
+        found += layout.section(title, notes)
     if not found:
-        raise refusals.text_free("odt")
+        raise Unsupported(TEXT_FREE)
     yield from found
 
 
@@ -179,12 +165,12 @@ def table_parts(table: Element, name: str) -> Iterator[Element]:
 class Document:
     """It reads with tracked changes accepted. Notes and comments are collected in `notes` as their marks are met."""
 
-    def __init__(self, kind: str, data: bytes) -> None:
-        self.archive = Archive(kind, data)
-        if b"encryption-data" in self._read("META-INF/manifest.xml"):
-            raise refusals.encrypted(kind)
+    def __init__(self, data: bytes) -> None:
+        self.archive = Archive(data)
+        if b"encryption-data" in self.archive.read("META-INF/manifest.xml"):
+            raise Unsupported(ENCRYPTED)
         self.content = fromstring(self.archive.read("content.xml"))
-        self.common = fromstring(self._read("styles.xml") or "<none/>")
+        self.common = fromstring(self.archive.read("styles.xml") or "<none/>")
         self.styles = Styles(self.common, self.content)
         self.notes: dict[str, list[str]] = {"Footnotes": [], "Endnotes": [], "Comments": []}
         self._numbers = ListNumbers(self.styles)
@@ -196,9 +182,8 @@ class Document:
             if child.tag in (f"{TEXT}p", f"{TEXT}h"):
                 yield from self._paragraph(child, style, None)
             elif child.tag in (f"{TEXT}list", f"{TEXT}numbered-paragraph"):
-                name = child.get(f"{TEXT}style-name") or next(
-                    filter(None, map(self.styles.list_style, child.iter())), None
-                )
+                inherited = filter(None, map(self.styles.list_style, child.iter()))
+                name = child.get(f"{TEXT}style-name") or next(inherited, None)
                 depth = min(count(child, f"{TEXT}level"), _MAX_REPEATS) - 1
                 yield from self._list(child, style, name, self._numbers.begin(child, name), depth)
             elif child.tag == f"{TABLE}table":
@@ -206,7 +191,7 @@ class Document:
             elif child.tag.startswith(DRAW):
                 yield from self.shape(child)
             elif child.get(f"{TEXT}display") == "none":
-                yield from (marked([Span(line, Look(hidden=True))]) for line in self.blocks(child, style))
+                yield from (layout.marked([Span(line, Look(hidden=True))]) for line in self.blocks(child, style))
             elif child.tag not in _NOT_SHOWN and not child.tag.endswith("-source"):
                 yield from self.blocks(child, style)
 
@@ -214,18 +199,15 @@ class Document:
         if shape.tag == f"{DRAW}control":
             yield from self._control(shape)
             return
-        if alt_text := picture(shape.findtext(f"{SVG}title"), shape.findtext(f"{SVG}desc")):
+        if alt_text := layout.picture(shape.findtext(f"{SVG}title"), shape.findtext(f"{SVG}desc")):
             yield alt_text
         if shape.tag in (f"{DRAW}object", f"{DRAW}object-ole"):
             yield from self._object(shape)
         else:
             yield from self.blocks(shape)
 
-    def _read(self, name: str) -> bytes:
-        return self.archive.read(name) if name in self.archive else b""
-
     def _object(self, element: Element) -> Iterator[str]:
-        source = self._read(posixpath.normpath(f"{element.get(_LINK, 'none')}/content.xml"))
+        source = self.archive.read(posixpath.normpath(f"{element.get(_LINK, 'none')}/content.xml"))
         root = fromstring(source) if source else next(iter(element), element)
         if root.tag.endswith("}math"):
             yield equations.linear(root)
@@ -265,9 +247,8 @@ class Document:
                 if child.tag == f"{TEXT}list":
                     yield from self._list(child, style, name, counts, depth + 1)
                 elif place == 0 and item.tag != f"{TEXT}list-header":
-                    yield from self._paragraph(
-                        child, style, "  " * depth + self._numbers.next(item, name, counts, depth)
-                    )
+                    label = self._numbers.next(item, name, counts, depth)
+                    yield from self._paragraph(child, style, "  " * depth + label)
                 else:
                     yield from self._paragraph(child, style, "")
 
@@ -282,7 +263,7 @@ class Document:
                 else:
                     text = MERGED_LEFT if len(cells) < merged_until else MERGED_UP
                 cells += [text] * min(count(cell, f"{TABLE}number-columns-repeated"), _MAX_REPEATS)
-            yield from [row(cells)] * min(count(table_row, f"{TABLE}number-rows-repeated"), _MAX_REPEATS)
+            yield from [layout.row(cells)] * min(count(table_row, f"{TABLE}number-rows-repeated"), _MAX_REPEATS)
 
     def _paragraph(self, paragraph: Element, style: tuple[str, ...], prefix: str | None) -> Iterator[str]:
         """`prefix` is None outside a list."""
@@ -292,7 +273,7 @@ class Document:
             prefix = f"{'#' * rank} {label}"
         anchored: list[str] = []
         style = (*style, f"paragraph/{paragraph.get(f'{TEXT}style-name')}")
-        if text := marked(self._spans(paragraph, style, anchored)).strip():
+        if text := layout.marked(self._spans(paragraph, style, anchored)).strip():
             yield (prefix or "") + text
         yield from anchored
 
@@ -337,14 +318,14 @@ class Document:
 
 def spreadsheet_lines(data: bytes) -> Iterator[str]:
     """Each cell is saved with the text that it shows, so no number format is needed."""
-    document = Document("ods", data)
+    document = Document(data)
     tables = document.content.iterfind(f"{OFFICE}body/{OFFICE}spreadsheet/{TABLE}table")
     readers = [_SheetReader(document, table) for table in tables]
     found = [reader.read() for reader in readers]
     document.archive.cells_at = lambda reference: sheets.cells_at(reference, found)
     for reader, sheet in zip(readers, found, strict=True):
         sheet.extras.extend(line for shape in reader.shapes for line in document.shape(shape))
-    return sheets.lines("ods", found)
+    return sheets.lines(found)
 
 
 class _SheetReader:
@@ -400,7 +381,7 @@ class _SheetReader:
         parts |= {0, *(part % 100 for part in parts), *(part % 12 or 12 for part in parts)}
         if not parts.issuperset(map(int, re.findall(r"\d+", shown))):  # The page uses another calendar.
             saved += f" [shown as {shown.strip()}]"
-        return marked([Span(saved, self._document.styles.look_and_font(style)[0])])
+        return layout.marked([Span(saved, self._document.styles.look_and_font(style)[0])])
 
 
 def _saved_value(cell: Element) -> str:

@@ -9,18 +9,22 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import pypdfium2
+import pypdfium2.raw as pdfium
 from pypdf import PageObject, PasswordType, PdfReader
 from pypdf.errors import LimitReachedError, PdfReadError, PyPdfError
 from pypdf.filters import decode_stream_data
 from pypdf.generic import NameObject, NullObject, PdfObject, StreamObject
 
 from vfs_mcp import limits
-from vfs_mcp.errors import NotFound, TooLarge
+from vfs_mcp.errors import NotFound, TooLarge, Unsupported
 
-from . import refusals
+from . import DAMAGED, ENCRYPTED, UNPACKS_TOO_FAR
 from .layout import TICKED, UNTICKED, clean, heading, one_line, picture
 from .pdf_text import Box, page_text
 
+_NO_TEXT = (
+    "has no text: it is blank, scanned or all pictures. To see a page, add #page=1 to its path, or run OCR on it."
+)
 _SCALE = 2  # Pixels for each point. That is 144 to the inch, at which small print can be read.
 _PUSH_BUTTON = 1 << 16  # A flag of a form field.
 # The keys that lead from a page to the streams which its text depends on, and the tables of such things by name.
@@ -39,14 +43,14 @@ def lines(data: bytes) -> Iterator[str]:
                 if not streams.are_sound(page):
                     damaged.add(number)
     except LimitReachedError:
-        raise refusals.too_large("pdf", "has a part that is too large or too intricate to unpack") from None
+        raise TooLarge("has a part that is too large or too intricate to unpack") from None
     texts = dict.fromkeys(pages, "")
     with closing(pypdfium2.PdfDocument(data)) as document:
         for number, page in pages.items():
             with _on_page(number, damaged), closing(document[number - 1]) as drawn:
                 texts[number] = _page_text(page, drawn)
     if not any(texts.values()):
-        raise refusals.damaged("pdf") if damaged or not pages else refusals.text_free("pdf")
+        raise Unsupported(DAMAGED if damaged or not pages else _NO_TEXT)
 
     for number, text in texts.items():
         yield from heading(f"Page {number}")
@@ -68,20 +72,20 @@ def page_picture(data: bytes, number: int) -> bytes:
             scale = min(_SCALE, (limits.IMAGE_PIXELS - 1) / max(page.get_size()))
             page.render(scale=scale).to_pil().save(png := io.BytesIO(), "PNG", compress_level=3)
     except pypdfium2.PdfiumError as error:
-        is_locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
-        raise refusals.encrypted("pdf") if is_locked else refusals.damaged("pdf") from None
+        is_locked = error.err_code in (pdfium.FPDF_ERR_PASSWORD, pdfium.FPDF_ERR_SECURITY)
+        raise Unsupported(f"This PDF {ENCRYPTED if is_locked else DAMAGED}") from None
     return png.getvalue()
 
 
 def _open(data: bytes) -> list[PageObject]:
     if b" 0 obj" in data[max(0, data.rfind(b"startxref")) :]:  # It was cut short, and would pass for an older version.
-        raise refusals.damaged("pdf")
+        raise Unsupported(DAMAGED)
     try:
         reader = PdfReader(io.BytesIO(data))
     except NotImplementedError:  # a certificate or a rights server holds the key
-        raise refusals.encrypted("pdf") if b"/Encrypt" in data else refusals.damaged("pdf") from None
+        raise Unsupported(ENCRYPTED if b"/Encrypt" in data else DAMAGED) from None
     if reader.is_encrypted and reader.decrypt("") == PasswordType.NOT_DECRYPTED:
-        raise refusals.encrypted("pdf")
+        raise Unsupported(ENCRYPTED)
     return list(reader.pages)
 
 
@@ -141,7 +145,7 @@ class _Streams:
             return False
         self._room -= len(data)
         if self._room < 0:
-            raise refusals.unpacks_too_far("pdf")
+            raise TooLarge(UNPACKS_TOO_FAR)
         return is_whole
 
 
@@ -173,23 +177,21 @@ def _struck_boxes(annotation: Any) -> Iterator[Box]:
 
 def _alt_texts(drawn: Any) -> list[str]:
     """A tagged PDF describes its pictures in a tree beside the page."""
-    raw = pypdfium2.raw
-    if not (tree := raw.FPDF_StructTree_GetForPage(drawn)):
+    if not (tree := pdfium.FPDF_StructTree_GetForPage(drawn)):
         return []
-    count = raw.FPDF_StructTree_CountChildren(tree)
-    found = [text for at in range(count) for text in _figures(raw.FPDF_StructTree_GetChildAtIndex(tree, at))]
-    raw.FPDF_StructTree_Close(tree)
+    count = pdfium.FPDF_StructTree_CountChildren(tree)
+    found = [text for at in range(count) for text in _figures(pdfium.FPDF_StructTree_GetChildAtIndex(tree, at))]
+    pdfium.FPDF_StructTree_Close(tree)
     return list(filter(None, found))
 
 
 def _figures(element: Any) -> Iterator[str]:
-    raw = pypdfium2.raw
     if not element:
         return
-    if _string(raw.FPDF_StructElement_GetType, element) in ("Figure", "Formula"):
-        yield picture(_string(raw.FPDF_StructElement_GetAltText, element))
-    for at in range(raw.FPDF_StructElement_CountChildren(element)):
-        yield from _figures(raw.FPDF_StructElement_GetChildAtIndex(element, at))
+    if _string(pdfium.FPDF_StructElement_GetType, element) in ("Figure", "Formula"):
+        yield picture(_string(pdfium.FPDF_StructElement_GetAltText, element))
+    for at in range(pdfium.FPDF_StructElement_CountChildren(element)):
+        yield from _figures(pdfium.FPDF_StructElement_GetChildAtIndex(element, at))
 
 
 def _string(getter: Any, element: Any) -> str:

@@ -66,9 +66,8 @@ class _Page:
         self._turn = (1, -1j, -1, 1j)[page.get_rotation() // 90]
         self.struck_boxes = [self._turned(*box) for box in struck_boxes]
         paths = [self._turned(*bounds) for bounds in _paths(page)]
-        self._rules = sorted(
-            (box for box in paths if _is_thin(box.top - box.bottom, box.right - box.left)), key=_middle
-        )
+        level = (box for box in paths if _is_thin(box.top - box.bottom, box.right - box.left))
+        self._rules = sorted(level, key=_middle)
         self._uprights = sorted(box for box in paths if _is_thin(box.right - box.left, box.top - box.bottom))
 
     def box(self, index: int) -> Box:

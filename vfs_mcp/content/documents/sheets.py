@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import NamedTuple
 
-from . import number_formats, refusals, symbols
+from vfs_mcp.errors import Unsupported
+
+from . import TEXT_FREE, number_formats, symbols
 from .layout import LOWERED, MERGED_LEFT, MERGED_UP, RAISED, Look, Span, heading, letters, marked, one_line, row
 
 LAST_COLUMN = 16_384
@@ -77,7 +79,7 @@ def cells_at(reference: str, sheets: list[Sheet]) -> list[dict[int, str]]:
     return [found[line] for line in sorted(found)]
 
 
-def lines(kind: str, sheets: Iterable[Sheet]) -> Iterator[str]:
+def lines(sheets: Iterable[Sheet]) -> Iterator[str]:
     has_text = False
     for sheet in sheets:
         yield from heading(_label(f"Sheet: {sheet.name}", sheet.hidden))
@@ -88,7 +90,7 @@ def lines(kind: str, sheets: Iterable[Sheet]) -> Iterator[str]:
         else:
             yield "(no text on this sheet)"
     if not has_text:
-        raise refusals.text_free(kind)
+        raise Unsupported(TEXT_FREE)
 
 
 def _grid(sheet: Sheet) -> Iterator[str]:

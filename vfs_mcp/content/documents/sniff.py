@@ -40,11 +40,6 @@ def kind_of(data: bytes) -> str | None:
     return "pdf" if _is_pdf(data) else None
 
 
-def is_encrypted_office(data: bytes) -> bool:
-    """Office encrypts by wrapping the zip in an OLE container, as .doc, .msi and others also are."""
-    return data.startswith(OLE) and has_ole_stream(data, "EncryptedPackage")
-
-
 def has_ole_stream(data: bytes, name: str) -> bool:
     """Whether the container's directory has the name. Each of its entries starts with one."""
     for spelling in (name, name.upper(), name.lower()):

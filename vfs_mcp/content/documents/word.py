@@ -2,28 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from . import drawing, equations, refusals, symbols
-from .archive import OOXML, Archive, Part
-from .layout import (
-    EMBEDDED,
-    LOWERED,
-    MERGED_LEFT,
-    MERGED_UP,
-    RAISED,
-    SHIFTS_BY_NAME,
-    TICKED,
-    UNTICKED,
-    Level,
-    Look,
-    Span,
-    marked,
-    next_label,
-    picture,
-    row,
-    section,
-)
+from vfs_mcp.errors import Unsupported
+
+from . import TEXT_FREE, drawing, equations, layout, symbols
+from .archive import OOXML, Part, main_part
+from .layout import EMBEDDED, LOWERED, MERGED_LEFT, MERGED_UP, RAISED, TICKED, UNTICKED, Level, Look, Span
 
 W = f"{{{OOXML}/wordprocessingml/2006/main}}"
 _LEVELS = 9
@@ -36,8 +22,6 @@ _MARKS = {"footnote": "", "endnote": "e", "comment": "c"}
 _REFERENCES = {f"{W}{name}Reference": mark for name, mark in _MARKS.items()}
 _NOT_SHOWN = {f"{W}{name}" for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr", "tcPr", "rt")}
 _TABLE_COLUMNS = 63  # Word's own limit
-
-_NoteNumbers = dict[str, dict[str | None, int]]  # for each kind of note, from its id to its place in reading order
 
 
 def setting(element: Element | None, *path: str) -> str | None:
@@ -95,7 +79,7 @@ def _run_properties(sources: Iterable[Element]) -> dict[str, Element]:
 
 def _shift(merged: dict[str, Element], own: dict[str, Element]) -> str:
     """Text is raised or lowered by a switch, or by hand. A move of under three points only aligns it."""
-    if "vertAlign" in merged and (shift := SHIFTS_BY_NAME.get(merged["vertAlign"].get(f"{W}val", ""))):
+    if "vertAlign" in merged and (shift := layout.SHIFTS_BY_NAME.get(merged["vertAlign"].get(f"{W}val", ""))):
         return shift
     half_points = own["position"].get(f"{W}val", "") if "position" in own else ""
     if not half_points.removeprefix("-").isdecimal() or abs(int(half_points)) < 6:
@@ -159,7 +143,7 @@ class Prefixes:
             linked = (found.depths.get(style.get(f"{W}styleId")) for style in sources[1:])
             asked = (setting(paragraph, "pPr", "numPr", "ilvl"), *linked, inherited("pPr", "numPr", "ilvl"), 0)
             depth = min(max(int(next(one for one in asked if one is not None)), 0), _LEVELS - 1)
-            label = next_label(found.levels, self._counts[found.scheme], depth)
+            label = layout.next_label(found.levels, self._counts[found.scheme], depth)
         named = re.fullmatch(r"heading ([1-9])|title", (inherited("name") or "").lower())
         rank = int(named[1] or 1) if named else int(inherited("pPr", "outlineLvl") or _LEVELS) + 1
         if 1 <= rank <= _LEVELS:
@@ -179,10 +163,10 @@ class Prefixes:
 
 
 def lines(data: bytes) -> Iterator[str]:
-    main = Archive("docx", data).main_part()
+    main = main_part(data)
     styles = Styles(main.related_root("styles"))
     numbering = main.related_root("numbering")
-    numbers: _NoteNumbers = {mark: {} for mark in _MARKS.values()}
+    numbers: dict[str, dict[str | None, int]] = {mark: {} for mark in _MARKS.values()}
 
     def story(part: Part) -> _Story:
         return _Story(part, styles, Prefixes(styles, numbering), numbers)
@@ -190,12 +174,12 @@ def lines(data: bytes) -> Iterator[str]:
     found = list(story(main).blocks(main.root()))
     for name in ("header", "footer"):
         texts = ("\n".join(story(part).blocks(part.root())) for part in main.related(name))
-        found += section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
+        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
     for name, mark in _MARKS.items():
         for part in main.related(f"{name}s"):
-            found += section(f"{name.title()}s", story(part).notes(part.root(), mark))
+            found += layout.section(f"{name.title()}s", story(part).notes(part.root(), mark))
     if not found:
-        raise refusals.text_free("docx")
+        raise Unsupported(TEXT_FREE)
     yield from found
 
 
@@ -208,14 +192,14 @@ def _within(element: Element, tag: str) -> Iterator[Element]:
             yield from _within(child, tag)
 
 
+@dataclass
 class _Story:
     """One part's flow of text, as it reads with tracked changes accepted."""
 
-    def __init__(self, part: Part, styles: Styles, prefixes: Prefixes, numbers: _NoteNumbers) -> None:
-        self._part = part
-        self._styles = styles
-        self._prefixes = prefixes
-        self._numbers = numbers
+    part: Part
+    styles: Styles
+    prefixes: Prefixes
+    numbers: dict[str, dict[str | None, int]]  # for each kind of note, from its id to its place in reading order
 
     def blocks(self, element: Element) -> Iterator[str]:
         for child in drawing.children(element):
@@ -223,7 +207,7 @@ class _Story:
                 yield from self._paragraph(child)
             elif child.tag == f"{W}tbl":
                 rows = (item for item in _within(child, f"{W}tr") if item.find(f"{W}trPr/{W}del") is None)
-                yield from (row(self._cells(item)) for item in rows)
+                yield from (layout.row(self._cells(item)) for item in rows)
             elif child.tag == f"{W}altChunk":
                 yield EMBEDDED
             elif child.tag in drawing.EQUATIONS:
@@ -238,7 +222,7 @@ class _Story:
                 yield f"{self._label(mark, note)}: {f'({author}) ' if author else ''}{text}"
 
     def _label(self, mark: str, note: Element) -> str:
-        numbers = self._numbers[mark]
+        numbers = self.numbers[mark]
         return f"[^{mark}{numbers.setdefault(note.get(f'{W}id'), len(numbers) + 1)}]"
 
     def _cells(self, table_row: Element) -> Iterator[str]:
@@ -251,9 +235,9 @@ class _Story:
     def _paragraph(self, paragraph: Element) -> Iterator[str]:
         anchored: list[str] = []
         style = setting(paragraph, "pPr", "pStyle")
-        text = marked(self._spans(paragraph, style, anchored)).strip("\n").rstrip()
+        text = layout.marked(self._spans(paragraph, style, anchored)).strip("\n").rstrip()
         if text or all(paragraph.find(f"{W}pPr/{W}rPr/{W}{name}") is None for name in ("del", "moveFrom")):
-            prefix = self._prefixes.of(paragraph)  # an empty item takes a number too
+            prefix = self.prefixes.of(paragraph)  # an empty item takes a number too
             if text:
                 yield prefix + text
         yield from anchored
@@ -262,7 +246,7 @@ class _Story:
         """Yields the running text, and adds the lines of text boxes, charts and diagrams to `anchored`."""
         for child in drawing.children(element):
             if child.tag == f"{W}r":
-                look, font = self._styles.look_and_font(child, style)
+                look, font = self.styles.look_and_font(child, style)
                 yield from self._run(child, look, font, anchored)
             elif child.tag in drawing.EQUATIONS:
                 yield Span(equations.linear(child))
@@ -280,7 +264,7 @@ class _Story:
             elif child.tag == f"{W}txbxContent":
                 anchored.extend(self.blocks(child))
             elif child.tag.endswith("}chart") or child.tag == drawing.DIAGRAM:
-                anchored.extend(drawing.lines(child, self._part))
+                anchored.extend(drawing.lines(child, self.part))
             elif child.tag not in _NOT_SHOWN:
                 yield Span(_stand_in(child), look._replace(shift=""))
                 yield from self._run(child, look, font, anchored)
@@ -309,9 +293,9 @@ def _stand_in(element: Element) -> str:
         chosen = int(setting(element, "result") or setting(element, "default") or 0)
         return entries[chosen] if 0 <= chosen < len(entries) else ""
     if tag.endswith("}docPr"):
-        return picture(element.get("title"), element.get("descr"))
+        return layout.picture(element.get("title"), element.get("descr"))
     if tag == _OLD_SHAPE:
-        return picture(element.get("alt"))
+        return layout.picture(element.get("alt"))
     if tag == _OLD_WORD_ART:
         return element.get("string", "")
     if tag == _OBJECT:

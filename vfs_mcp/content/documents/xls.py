@@ -7,7 +7,9 @@ from typing import Any
 
 import xlrd
 
-from . import number_formats, refusals, sheets
+from vfs_mcp.errors import Unsupported
+
+from . import ENCRYPTED, number_formats, sheets
 from .layout import EMBEDDED, Look
 from .sheets import Area, CellStyle, Font, Sheet
 
@@ -23,11 +25,11 @@ def lines(data: bytes) -> Iterator[str]:
         book = xlrd.open_workbook(file_contents=data, logfile=io.StringIO(), on_demand=True, **_OPTIONS)
     except xlrd.XLRDError as error:
         if "encrypted" in str(error):
-            raise refusals.encrypted("xls") from None
+            raise Unsupported(ENCRYPTED) from None
         if "Can't find workbook" in str(error):
             return
         raise
-    yield from sheets.lines("xls", _sheets(book))
+    yield from sheets.lines(_sheets(book))
 
 
 def _sheets(book: Any) -> Iterator[Sheet]:

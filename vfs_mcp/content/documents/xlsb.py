@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from . import drawing, number_formats, sheets
-from .archive import Archive, Part
+from .archive import Part, main_part
 from .layout import Look
 from .sheets import LAST_COLUMN, Area, CellStyle, Font, Sheet
 from .sniff import number_at
@@ -18,12 +18,12 @@ _COMMENT_START, _COMMENT_TEXT = 635, 637
 
 
 def lines(data: bytes) -> Iterator[str]:
-    return sheets.lines("xlsb", _Workbook(data).sheets())
+    return sheets.lines(_Workbook(data).sheets())
 
 
 class _Workbook:
     def __init__(self, data: bytes) -> None:
-        self._main = Archive("xlsb", data).main_part()
+        self._main = main_part(data)
         self._fonts: dict[int, Font] = {}
         self._styles: dict[int, CellStyle] = {}
         self._read_styles()
@@ -53,9 +53,8 @@ class _Workbook:
                 in_cell_styles = True
             elif kind == _STYLE and in_cell_styles:
                 number_format = number_formats.by_id(number_at(body, 2, 2), custom)
-                self._styles[len(self._styles)] = CellStyle(
-                    number_format, self._fonts.get(number_at(body, 4, 2), Font())
-                )
+                font = self._fonts.get(number_at(body, 4, 2), Font())
+                self._styles[len(self._styles)] = CellStyle(number_format, font)
 
     def _read_cells(self, part: Part, sheet: Sheet) -> None:
         row = column = 0  # Both count from 1 here, and from 0 in the file.
@@ -70,9 +69,8 @@ class _Workbook:
                 column, style = number_at(body, 0, 4) + 1, self._styles.get(number_at(body, 4, 3), CellStyle())
                 sheet.put(row, column, "" if kind == _BLANK_CELL else self._text(kind, body[8:], style))
             elif kind == _COLUMNS and body[16] & 0x01:
-                sheet.hidden_columns.update(
-                    range(number_at(body, 0, 4) + 1, min(number_at(body, 4, 4), LAST_COLUMN) + 2)
-                )
+                first, last = struct.unpack_from("<2I", body)
+                sheet.hidden_columns.update(range(first + 1, min(last, LAST_COLUMN) + 2))
             elif kind == _MERGE:
                 first_row, last_row, first_column, last_column = struct.unpack_from("<4I", body)
                 sheet.merges.append(Area(first_row + 1, first_column + 1, last_row + 1, last_column + 1))
@@ -115,7 +113,7 @@ def _read_comments(part: Part, sheet: Sheet) -> None:
 def _records(parts: list[Part]) -> Iterator[tuple[int, bytes]]:
     """Each record is its kind, its size and its body."""
     for part in parts:
-        data, at = part.read(), 0
+        data, at = part.archive.read(part.name), 0
         while at < len(data):
             kind, at = _variable_number(data, at)
             size, at = _variable_number(data, at)
