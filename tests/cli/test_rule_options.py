@@ -71,6 +71,16 @@ def test_a_change_to_a_secret_that_is_listed_can_be_named(command, where):
     assert "only with --allow-secrets" in command("undo", change, "--dry-run", *where).stderr
 
 
+def test_a_mount_that_demands_secrecy_keeps_it_from_the_owners_history(disk, command):
+    disk.fill({"a/.env": "canary", "b/.env": "canary", "vfs.toml": '[mounts]\na = "a"\nb = "b"'})
+    deleted = '{"paths": ["a/.env", "b/.env"]}'
+    change = json.loads(command("call", "delete_items", deleted, "--config", "vfs.toml", "--allow-secrets").stderr)
+    disk.fill({"vfs.toml": '[mounts]\na = "a"\nb = {root = "b", deny_secrets = true}'})
+    for named in (), ("--id", change["change_id"]):
+        printed = command("history", "--config", "vfs.toml", *named).stdout
+        assert ("a/.env" in printed, "b/.env" in printed, "canary" in printed) == (True, False, False)
+
+
 def test_an_apply_that_a_rule_stops_names_the_owners_step(command):
     command("call", "write_content", '{"path": "a.lock", "content": "a"}', "--draft", "task")
     assert command("draft", "apply", "--protect", "*.lock").stderr.endswith("not changed. Pass --unprotect.\n")

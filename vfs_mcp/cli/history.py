@@ -13,11 +13,14 @@ from .. import limits
 from ..changes.listing import Change, Listing, describe, is_within_any, joined, net_effect, of_session, shown_rows
 from ..commands.running.copies import Copies
 from ..errors import InvalidArgument, NotFound, VfsError
+from ..fs.rooted import RootedFileSystem
+from ..fs.rules import CombinedRules, PathRules, Rules
 from ..history import forgetting
 from ..history.records import Damaged, Record
 from ..history.rows import shown_paths
 from ..history.sqlite import SqliteDatabase, copy_history
 from ..host_files import user_state_folder
+from ..layers.mounts.mount import MountRules
 from ..root import Root
 from ..server.dispatch import Dispatcher
 from ..settings import DatabaseUrl
@@ -36,9 +39,10 @@ def history(flags: Flags) -> int:
     if flags.get("limit", 1) < 1:
         raise InvalidArgument("--limit must be 1 or more.")
     setup = Setup(flags)
-    with _opened(setup, flags, shows_text=False) as root:
-        wanted = {name for path in flags.get("path", ["."]) for name in names_of(root.fs, path)}
-        changes, diff = _found(setup, root, flags, wanted)
+    with _opened(setup, flags, shows_text=bool(flags.keys() & {"id", "since", "session"})) as root:
+        fs = RootedFileSystem(root.fs.backend, _owners_rules(setup, root))
+        wanted = {name for path in flags.get("path", ["."]) for name in names_of(fs, path)}
+        changes, diff = _found(root, fs.rules, flags, wanted)
         data = [_listed(change) for change in changes] if "json" in flags else []
         lines = _table(changes)
     if diff is None:
@@ -50,18 +54,26 @@ def history(flags: Flags) -> int:
     return 0
 
 
-def _found(setup: Setup, root: Root, flags: Flags, wanted: set[str]) -> tuple[list[Change | Damaged], str | None]:
+def _owners_rules(setup: Setup, root: Root) -> Rules:
+    """The owner finds a change to a secret too, except where deny_secrets is set in so many words."""
+    if "deny_secrets" in setup.root.model_fields_set:
+        return root.fs.rules
+    strict = {name: mount for name, mount in root.mounts.items() if setup.mounts[name].get("deny_secrets")}
+    return CombinedRules(root.fs.rules.without_secrets, MountRules(PathRules(), strict))
+
+
+def _found(root: Root, rules: Rules, flags: Flags, wanted: set[str]) -> tuple[list[Change | Damaged], str | None]:
     """The changes, newest first, and their diff if they were named."""
     assert root.changes.history
-    listing = Listing(root.fs.rules, root.changes.history)
+    listing = Listing(rules, root.changes.history)
     since, session, user = _once(flags, "since"), _once(flags, "session"), _once(flags, "user")
     if "id" in flags:
         changes = [one for one in listing.back_to(flags["id"])[0] if one.is_by(user)]
-        return list(changes), _diff(setup, changes[::-1], wanted, is_net=False)
+        return list(changes), _diff(root, changes[::-1], wanted, is_net=False)
     if since or session:
         changes = listing.since(since) if since else listing.oldest_first()
         changes = [one for one in (of_session(changes, session) if session else changes) if one.is_by(user)]
-        diff = _diff(setup, changes, wanted, is_net=True)
+        diff = _diff(root, changes, wanted, is_net=True)
         return list(islice((one for one in reversed(changes) if one.touches(wanted)), flags.get("limit"))), diff
     pending = (Change(listing, one, set()) if isinstance(one, Record) else one for one in listing.history.pending())
     finished = (one for one in listing.newest_first() if isinstance(one, Damaged) or one.touches(wanted))
@@ -69,21 +81,20 @@ def _found(setup: Setup, root: Root, flags: Flags, wanted: set[str]) -> tuple[li
     return list(islice(found, flags.get("limit", _DEFAULT_LIMIT))), None
 
 
-def _diff(setup: Setup, oldest_first: list[Change], wanted: set[str], is_net: bool) -> str:
+def _diff(root: Root, oldest_first: list[Change], wanted: set[str], is_net: bool) -> str:
     """The owner finds every change, but its text is shown under the server's rules, which may deny secrets."""
-    with setup.opened() as root:
-        assert root.changes.history
-        listing = Listing(root.fs.rules, root.changes.history)
-        changes = [Change(listing, one.record, None if one.undone else one.undone_keys) for one in oldest_first]
-        notes = [f"Change {one.id} was dropped for room, and is left out.\n" for one in changes if one.is_dropped]
-        notes += [
-            f"Change {whole.id} touched a secret, whose bytes only --allow-secrets shows.\n"
-            for whole, shown in zip(oldest_first, changes, strict=True)
-            if len(shown.rows_on(wanted)) < len(whole.rows_on(wanted))
-        ]
-        each = (row for change in changes for row in shown_rows(change, change.rows_on(wanted)))
-        rows = net_effect(changes, wanted) if is_net else list(each)
-        return joined(chain(notes, describe(root.fs, root.changes.stored, rows)))
+    assert root.changes.history
+    listing = Listing(root.fs.rules, root.changes.history)
+    changes = [Change(listing, one.record, None if one.undone else one.undone_keys) for one in oldest_first]
+    notes = [f"Change {one.id} was dropped for room, and is left out.\n" for one in changes if one.is_dropped]
+    notes += [
+        f"Change {whole.id} touched a secret, whose bytes only --allow-secrets shows.\n"
+        for whole, shown in zip(oldest_first, changes, strict=True)
+        if len(shown.rows_on(wanted)) < len(whole.rows_on(wanted))
+    ]
+    each = (row for change in changes for row in shown_rows(change, change.rows_on(wanted)))
+    rows = net_effect(changes, wanted) if is_net else list(each)
+    return joined(chain(notes, describe(root.fs, root.changes.stored, rows)))
 
 
 def undo(flags: Flags) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlencode
 from uuid import uuid4
@@ -176,16 +176,17 @@ class Pages:
 
     def history(self, asked: Asked) -> Response:
         news = self._news("")
-        seen = (one for one in self._listing().newest_first() if isinstance(one, Damaged) or one.is_visible)
-        found = list(islice(seen, asked.start, asked.start + limits.REVIEW_CHANGES))
+        walk, end = self._listing().newest_first(), asked.start + limits.REVIEW_CHANGES
+        seen = list(islice((one for one in walk if isinstance(one, Damaged) or one.is_visible), end + 1))
+        found = seen[asked.start : end]
         listed = [one for one in found if isinstance(one, Change)]
         by_task: dict[str, list[Change]] = {_task_of(one): [] for one in listed}
-        for one in self._listing().newest_first():  # A task can go on outside this page, and is undone whole.
+        for one in chain(seen, walk):  # A task can go on outside this page, and is undone whole.
             if isinstance(one, Change) and _task_of(one) in by_task and one.is_visible:
                 by_task[_task_of(one)].append(one)
         ids = {one.id for one in listed}
         tasks = [(task, [one for one in task if one.id in ids], _to_undo(task)) for task in by_task.values() if task]
-        damaged, has_more = [one for one in found if isinstance(one, Damaged)], next(seen, None) is not None
+        damaged, has_more = [one for one in found if isinstance(one, Damaged)], len(seen) > end
         return self._page("history", tasks=tasks, damaged=damaged, has_more=has_more, start=asked.start, news=news)
 
     def change(self, asked: Asked) -> Response:
