@@ -110,16 +110,3 @@ class ToolMetadata(Extras):
             classification=Classification(service_domains=domains) if domains else None,
             extras=extras,
         )
-
-    def annotations(self, title: str) -> dict[str, Any]:
-        return {
-            "title": title,
-            "readOnlyHint": self.behavior.read_only,
-            "destructiveHint": self.behavior.destructive,
-            "idempotentHint": self.behavior.idempotent,
-            "openWorldHint": self.behavior.open_world,
-        }
-
-    def meta(self) -> dict[str, Any]:
-        parts = self.model_dump(mode="json", exclude=None if self.classification else {"classification"})
-        return {"arcade": {"metadata": parts}}

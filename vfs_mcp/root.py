@@ -36,7 +36,7 @@ from .layers.mounts.opening import IDENTITY_PREFIX, in_mount, mount_settings, op
 from .metadata import RATE_EXTRA, BackendMetadata
 from .search.cache import ContentCache
 from .search.cache_file import CacheFile
-from .settings import USER, DatabaseUrl, RootSettings, ServerSettings, validated
+from .settings import USER, DatabaseUrl, RootSettings, ServerSettings, StoreSettings, validated
 
 if TYPE_CHECKING:
     from .layers.draft.control import DraftControl
@@ -73,7 +73,6 @@ class Root:
         else:
             self.own_folder = self._state_folder_of(backend)
             self._database = database_in(self.own_folder, backend) if self.own_folder else SqliteDatabase(None)
-        self._scratch = self.own_folder if ephemeral else None
         ids = {name: None if mount.failure else mount.store_id for name, mount in self.mounts.items()}
         self.log = History(self._database, settings.history_size, MountedStores(ids))
         stores = {name: one.store for name, one in self.mounts.items() if one.writable and not one.failure}
@@ -192,8 +191,8 @@ class Root:
         self.fs.backend.close()
         if self.cache.file:
             self.cache.file.close()
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        if self.own_folder and self._store.capabilities.ephemeral:
+            shutil.rmtree(self.own_folder, ignore_errors=True)
 
     def __enter__(self) -> Self:
         return self
@@ -274,11 +273,13 @@ def open_root(
         if mounts:
             check_rules_can_match(settings, backend.folder_spellings())
         rules = rules.anchored(backend.folder_spellings())
-        if mounts:
-            _load_mounts(mounts, rules)
-        elif settings.load:
-            _require_memory(backend)
-            load_folder(settings.load, backend, rules, settings.deny_secrets)
+        if not mounts:
+            _load(backend, settings, rules)
+        for name, mount in mounts.items():
+            try:
+                _load(mount.store, mount.settings, MountRules(rules, mounts), name)
+            except VfsError as error:
+                raise in_mount(name, error) from None
         if files is not None:
             _fill(backend, files, mounts)
         add_presets(mounts, rules)
@@ -335,16 +336,10 @@ def _require_memory(store: Backend) -> None:
         raise InvalidArgument("--load and files fill a memory root only. Use memory:// as the root, or leave them out.")
 
 
-def _load_mounts(mounts: Mapping[str, Mount], whole: PathRules) -> None:
-    for name, mount in mounts.items():
-        if mount.settings.load:
-            try:
-                _require_memory(mount.store)
-                load_folder(
-                    mount.settings.load, mount.store, MountRules(whole, mounts), mount.settings.deny_secrets, name
-                )
-            except VfsError as error:
-                raise in_mount(name, error) from None
+def _load(store: Backend, settings: StoreSettings, rules: Rules, top: str = "") -> None:
+    if settings.load:
+        _require_memory(store)
+        load_folder(settings.load, store, rules, settings.deny_secrets, top)
 
 
 def _fill(backend: Backend, files: Mapping[str, str | bytes], mounts: Mapping[str, Mount]) -> None:

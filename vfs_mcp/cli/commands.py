@@ -125,12 +125,12 @@ def run(flags: Flags) -> int:
     lists = {"changed": answer.get("changed", []), "refused": left_out.get("refused", [])}
     for label, paths in (lists | {label: notes.get(name, []) for name, label in _NOTES.items()}).items():
         for path in paths:
-            _tell(f"{label}: {path}")
+            log.info("%s: %s", label, escaped(path))
     change = f", as change {notes['change_id']}" if "change_id" in notes else ""
     aside = f"; {left_out['ignored']:,} ignored stayed in the copy" if "ignored" in left_out else ""
     secrets = f"; {notes['skipped']['secrets']:,} secret(s) left out" if "skipped" in notes else ""
     hint = in_owners_words(notes.get("hint", ""))
-    _tell(f"{answer['total_changed']:,} path(s) changed{change}{aside}{secrets}. {hint}".rstrip())
+    log.info(escaped(f"{answer['total_changed']:,} path(s) changed{change}{aside}{secrets}. {hint}".rstrip()))
     return int(answer["exit_code"])
 
 
@@ -145,7 +145,3 @@ def _echo(chunk: bytes) -> None:
     with suppress(BrokenPipeError):  # The command goes on if its reader, such as `head`, has had enough.
         sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
-
-
-def _tell(text: str) -> None:
-    print(escaped(f"vfs-mcp: {text}"), file=sys.stderr)

@@ -14,7 +14,7 @@ from ..errors import Denied, TooLarge, Unsupported
 from ..fs.faults import translated
 from ..fs.rooted import RootedFileSystem
 from ..history.rows import Row, posix_attributes
-from ..layers.draft.patch import EMPTY, UNSEEN, later_bytes, shown_row, verb_of, versions_of
+from ..layers.draft.patch import EMPTY, UNSEEN, later_bytes, shown_row, versions_of
 from ..layers.draft.store import DraftStore
 from ..text.diffs import Block, changed_blocks, grouped, hunks, split_lines
 from ..text.merge import settled
@@ -29,10 +29,6 @@ class File(NamedTuple):
     remarks: list[str]
     sides: Callable[[], Sides] | None  # None if there are no bytes to compare. Its errors say why they are not shown.
     clash: str | None = None
-
-    @property
-    def verb(self) -> str:
-        return verb_of(self.row)
 
 
 def drafted_file(store: DraftStore, effect: Rebased) -> File:

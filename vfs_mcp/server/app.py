@@ -1,7 +1,7 @@
 """`create_server`: the SDK's low-level server, wired to a root, and what it tells a model of that root."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -20,7 +20,6 @@ from ..fs.backend import Backend
 from ..fs.faults import translate
 from ..fs.paths import show
 from ..fs.rule_spellings import without_host_path
-from ..layers.mounts.mount import Mount
 from ..progress import CallProgress
 from ..root import Root
 from ..settings import RootSettings, ServerSettings, validated
@@ -246,7 +245,7 @@ def instructions(dispatcher: Dispatcher) -> str:
     if not dispatcher.may_change:
         return "\n".join([*lines, "The root is read-only."])
     protected = [_PROTECTED, *settings.protect] if sees_all else [_PROTECTED, "whatever else the operator protects"]
-    lifted = f" (except {_listed_rules(backend, list(settings.unprotect))})" if settings.unprotect and sees_all else ""
+    lifted = f" (except {_listed_rules(backend, settings.unprotect)})" if settings.unprotect and sees_all else ""
     lines += [
         f"Protected, so readable but never changed: {_listed_rules(backend, protected)}{lifted}.",
         f"Files up to {limits.in_words(limits.EDIT_BYTES)} can be edited. "
@@ -265,19 +264,15 @@ def _mount_lines(dispatcher: Dispatcher) -> Iterator[str]:
             yield f"- {name}/ is UNAVAILABLE: it could not be reached when the server started."
             continue
         is_writable = dispatcher.may_change and mount.writable
+        rules = {"Denied": mount.settings.deny}
+        if is_writable:
+            rules |= {"Protected": mount.settings.protect, "Not protected": mount.settings.unprotect}
+        own = "".join(f" {kind} in it: {_listed_rules(mount.store, one)}." for kind, one in rules.items() if one)
         line = f"- {name}/ ({'writable' if is_writable else 'read-only'}) is {mount.store.title}."
-        yield line + _own_rules(mount, is_writable) if dispatcher.sees_all else line
+        yield line + own if dispatcher.sees_all else line
 
 
-def _own_rules(mount: Mount, is_writable: bool) -> str:
-    settings = mount.settings
-    kinds = {"Denied": settings.deny}
-    if is_writable:
-        kinds |= {"Protected": settings.protect, "Not protected": settings.unprotect}
-    return "".join(f" {kind} in it: {_listed_rules(mount.store, list(one))}." for kind, one in kinds.items() if one)
-
-
-def _listed_rules(backend: Backend, rules: list[str]) -> str:
+def _listed_rules(backend: Backend, rules: Sequence[str]) -> str:
     """A rule may begin with a store's host path, which the model is not told."""
     named = [without_host_path(rule, backend.folder_spellings()) for rule in rules[:_RULES_NAMED]]
     text = ", ".join(rule[:80] for rule in named)

@@ -31,13 +31,20 @@ class Offer:
     listed: bool
 
     def wire_form(self, thread: str, schema: dict[str, Any]) -> dict[str, Any]:
+        behavior, unset = self.metadata.behavior, None if self.metadata.classification else {"classification"}
         return {
             "name": self.tool.name,
             "title": self.tool.title,
             "description": self.tool.description.replace("{thread}", show(thread)),
             "inputSchema": schema,
-            "annotations": self.metadata.annotations(self.tool.title),
-            "_meta": self.metadata.meta(),
+            "annotations": {
+                "title": self.tool.title,
+                "readOnlyHint": behavior.read_only,
+                "destructiveHint": behavior.destructive,
+                "idempotentHint": behavior.idempotent,
+                "openWorldHint": behavior.open_world,
+            },
+            "_meta": {"arcade": {"metadata": self.metadata.model_dump(mode="json", exclude=unset)}},
         }
 
 

@@ -52,7 +52,7 @@ class Dispatcher:
 
     def __init__(self, root: Root, settings: ServerSettings) -> None:
         self.root, self.settings = root, settings
-        self.thread = thread_folder(root, settings)
+        self.thread = _thread_folder(root, settings)
         self.offers, self.rates = offers(root, settings), Rates()
         self.schema = cache(lambda name: self.offers[name].tool.schema())  # They are large, so all users share them.
         self.audit = AuditLog(settings.audit_log)
@@ -136,12 +136,10 @@ class Dispatcher:
         )
         reply = None
         try:
-            if in_draft:
-                reply = with_owners_words(call, lambda: self._run(offer, partial(_in_draft, offer), call, arguments))
-            else:
-                reply = self._run(offer, offer.tool.run, call, arguments)
+            run = partial(self._run, offer, call, arguments)
+            reply = with_owners_words(call, run) if in_draft else run()
             if call.rows:
-                reply.blocks += handover_blocks(call, revision >= _LINKS_SINCE and not self.settings.no_links)
+                reply.blocks += _handover_blocks(call, revision >= _LINKS_SINCE and not self.settings.no_links)
             return reply
         finally:
             call.audit(call, reply)
@@ -163,14 +161,12 @@ class Dispatcher:
             call.tool, named + changed, outcome_of(reply), began, user=self.user, codes=codes, change_id=call.change_id
         )
 
-    def _run(
-        self, offer: Offer, run: Callable[[Call, dict[str, Any]], Reply], call: Call, arguments: dict[str, Any]
-    ) -> Reply:
+    def _run(self, offer: Offer, call: Call, arguments: dict[str, Any]) -> Reply:
         try:
             call.progress.check()
             if offer.per_minute:
                 self.rates.admit(offer.per_minute)
-            reply = run(call, arguments)
+            reply = _in_draft(offer, call, arguments) if call.root.settings.draft else offer.tool.run(call, arguments)
             if len(reply.text) + len(reply.notes_text) > call.budget:
                 if not call.rows:
                     raise no_room()
@@ -225,30 +221,25 @@ def wire_form(reply: Reply) -> dict[str, Any]:
     return {"content": content, "isError": reply.is_error}
 
 
-def thread_folder(root: Root, settings: ServerSettings) -> str:
+def _thread_folder(root: Root, settings: ServerSettings) -> str:
+    """Among mounts it lies in the first writable one, unless the operator began it with a mount's name."""
     try:
         path = root.fs.parse(settings.thread_dir)
     except VfsError as error:
         raise InvalidArgument(f"--thread-dir must be a folder inside the root. {error}") from None
-    if root.mounts:
-        path = _in_a_mount(root, path, was_given="thread_dir" in settings.model_fields_set)
+    writable = [name for name, mount in root.mounts.items() if mount.writable and not mount.failure]
+    named = root.mounts.get(path.partition("/")[0]) if "thread_dir" in settings.model_fields_set else None
+    if named and not named.writable:
+        raise InvalidArgument(f"--thread-dir lies in the read-only mount '{named.name}'. Name a folder in another.")
+    if path and writable and not named:
+        path = paths.join(writable[0], path)
     with suppress(OSError):  # changes are known by the paths that links lead to
         path = root.fs.backend.resolve(path, True)
     return path
 
 
-def _in_a_mount(root: Root, path: str, was_given: bool) -> str:
-    """It lies in the first writable mount, unless the operator began it with a mount's name."""
-    writable = [name for name, mount in root.mounts.items() if mount.writable and not mount.failure]
-    named = root.mounts.get(path.partition("/")[0]) if was_given else None
-    if named and not named.writable:
-        raise InvalidArgument(f"--thread-dir lies in the read-only mount '{named.name}'. Name a folder in another.")
-    if named or not path or not writable:
-        return path
-    return paths.join(writable[0], path)
-
-
-def handover_blocks(call: Call, links: bool) -> list[Item]:
+def _handover_blocks(call: Call, links: bool) -> list[Item]:
+    """They hand the user the new files of the thread folder."""
     blocks, room = [], limits.MEDIA_BYTES
     for row in call.handed_over(call.rows)[: limits.LINKS_PER_REPLY]:
         size = (row.after and row.after.size) or 0
@@ -264,11 +255,7 @@ def handover_blocks(call: Call, links: bool) -> list[Item]:
                     blocks.append(media_block(kind, data))
                     room -= size
         if links:
-            link = {
-                "type": "resource_link",
-                "uri": paths.to_uri(row.path),
-                "name": paths.show(paths.name_of(row.path)),
-            }
+            link = {"type": "resource_link", "uri": paths.to_uri(row.path), "name": show(name_of(row.path))}
             # A folder's files, and a command's, have no item of their own in the JSON to carry this.
             if note := call.download_note(row):
                 link["description"] = note.get("warning") or f"Download: {note['url']}"

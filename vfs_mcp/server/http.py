@@ -92,12 +92,13 @@ class Readiness:
 
 
 class _App:
-    def __init__(
-        self, manager: StreamableHTTPSessionManager, auth: HttpAuth, readiness: Readiness, sign_in: "SignIn | None"
-    ) -> None:
+    def __init__(self, server: FileServer, auth: HttpAuth, sign_in: "SignIn | None") -> None:
         self.stopping = False
         self.posts = 0  # admitted, and not yet answered in full
-        self._manager, self._auth, self._readiness, self._sign_in = manager, auth, readiness, sign_in
+        self.manager = StreamableHTTPSessionManager(
+            server, stateless=not server.keeps_sessions, max_request_body_size=limits.REQUEST_BYTES
+        )
+        self._auth, self._sign_in, self._readiness = auth, sign_in, Readiness(server.dispatcher.root)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if response := await self._own_response(scope):
@@ -112,7 +113,7 @@ class _App:
         self.posts += posts
         try:
             with suppress(ClientDisconnect):  # in the middle of its request, so nothing was done
-                await self._manager.handle_request(scope, receive, send)
+                await self.manager.handle_request(scope, receive, send)
         finally:
             self.posts -= posts
 
@@ -225,10 +226,7 @@ async def serve_http(
         _warn_if_unsafe_for_replicas(server.dispatcher.fs.backend)
     server.on_own_transport = True
     server.keeps_sessions = not settings.stateless
-    manager = StreamableHTTPSessionManager(
-        server, stateless=settings.stateless, max_request_body_size=limits.REQUEST_BYTES
-    )
-    app = _App(manager, HttpAuth(settings, token, bool(users)), Readiness(server.dispatcher.root), sign_in)
+    app = _App(server, HttpAuth(settings, token, bool(users)), sign_in)
     for_browsers = CORSMiddleware(  # It answers preflight requests, which a browser sends without the token.
         app, settings.allow_origin, ("GET", "POST", "DELETE"), ("*",), expose_headers=_SHOWN_HEADERS
     )
@@ -260,7 +258,7 @@ async def serve_http(
 
     with listen(settings) as listener:
         host, port = listener.getsockname()[:2]
-        async with manager.run():
+        async with app.manager.run():
             title = server.dispatcher.root.fs.backend.title
             log.info("Serving %s at http://%s:%d/mcp", title, f"[{host}]" if ":" in host else host, port)
             if sign_in:

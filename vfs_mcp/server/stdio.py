@@ -50,7 +50,7 @@ class ReadFastPath:
     def __init__(self, dispatcher: Dispatcher, pool: Pool, pipes: Pipes) -> None:
         self._dispatcher, self._pool, self._pipes = dispatcher, pool, pipes
         self._offers = {name: offer for name, offer in dispatcher.offers.items() if offer.metadata.behavior.read_only}
-        self._precedent: _Precedent | None = None
+        self.precedent: _Precedent | None = None
         self._running: dict[int | str, CallProgress] = {}
 
     def learn(self, envelope: dict[str, Any], revision: str, result: dict[str, Any]) -> None:
@@ -58,11 +58,7 @@ class ReadFastPath:
         if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             return  # The operator collects spans. The SDK opens those, so it must see every call.
         extra_fields = {key: result[key] for key in result.keys() - {"content", "isError"}}
-        self._precedent = _Precedent(envelope, revision, extra_fields)
-
-    def forget(self) -> None:
-        """After a new handshake, the SDK must answer a call before this path takes another."""
-        self._precedent = None
+        self.precedent = _Precedent(envelope, revision, extra_fields)
 
     def take(self, message: Any) -> bool:
         """Start the call, or leave it to the SDK."""
@@ -78,7 +74,7 @@ class ReadFastPath:
         name, arguments, meta = params.get("name"), params.get("arguments", {}), params.get("_meta", {})
         if not (type(name) is str and type(arguments) is dict and type(meta) is dict and params.keys() <= _CALL_KEYS):
             return False
-        precedent, offer, token = self._precedent, self._offers.get(name), meta.get("progressToken")
+        precedent, offer, token = self.precedent, self._offers.get(name), meta.get("progressToken")
         if not (precedent and offer and envelope_of(params) == precedent.envelope) or type(call_id) is bool:
             return False
         if type(token) not in (int, str, type(None)):
@@ -227,7 +223,7 @@ class _Transport(anyio.abc.AsyncResource):
         """A request that the SDK has accepted shows which revision the client speaks."""
         if request.method == "initialize":
             self._handshake_revision = result["protocolVersion"]
-            self._fast_path.forget()
+            self._fast_path.precedent = None  # The SDK must answer a call before that path takes another.
         named = request.envelope.get(REVISION_KEY)
         self._revision = named if isinstance(named, str) else self._handshake_revision
         if request.method == "tools/call" and self._revision:
