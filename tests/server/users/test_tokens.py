@@ -14,7 +14,7 @@ from support.users import AUDIENCE, FakeIssuer, digest, public_jwk, rsa_key
 from vfs_mcp import Unavailable, limits
 from vfs_mcp.server.users.directory import Identity
 from vfs_mcp.server.users.settings import Auth
-from vfs_mcp.server.users.tokens import BadToken, Issuer, TokenChecker
+from vfs_mcp.server.users.sign_in import BadToken, Issuer, TokenChecker
 
 pytestmark = pytest.mark.anyio
 
