@@ -7,9 +7,8 @@ from itertools import compress, pairwise
 from math import floor, gcd
 from typing import NamedTuple
 
-from .. import limits
 from ..errors import Ambiguous, NoMatch
-from .splicing import EditBuffer, Splice, begin_in_strings, too_long
+from .splicing import EditBuffer, Splice, begin_in_strings, check_size
 
 REINDENTED = "The new text's indentation was changed to fit the file."
 _LINES_ABOVE = 40  # They are looked at to learn how the file indents.
@@ -36,29 +35,17 @@ _KEYWORD = re.compile(
 _CONTINUATION = re.compile(r"\.\w|\?|:\s|&&|\|\||[+|]\s")
 
 
-class Placed(NamedTuple):
-    """A splice, and what the caller should hear about it."""
-
-    splice: Splice
-    note: str | None = None
-
-
 def fitted_lines(buffer: EditBuffer, first: int, wanted: list[str], new: list[str]) -> list[str]:
     """The `new` lines, indented to take the place of the `wanted` ones that were found at line `first`."""
     matched = buffer.lines(first, len(wanted))
     if wanted == matched:
         return new
-    if len(new) * max(map(width_of, matched)) > limits.EDIT_BYTES:
-        raise too_long()
-    opening, top = buffer.open_string_at(first), max(first - _LINES_ABOVE, 1)
+    check_size(len(new) * max(map(width_of, matched)))
+    opening = buffer.open_string_at(first)
     was_string, is_string = begin_in_strings(matched, opening), begin_in_strings(new, opening)
     was_code, is_code = [not one for one in was_string], [not one for one in is_string]
-    code = reindent(
-        [*compress(new, is_code)],
-        [*compress(wanted, was_code)],
-        [*compress(matched, was_code)],
-        buffer.lines(top, first - top),
-    )
+    above = _lines_above(buffer, first)
+    code = reindent([*compress(new, is_code)], [*compress(wanted, was_code)], [*compress(matched, was_code)], above)
     strings = _in_strings(
         [*compress(new, is_string)], [*compress(wanted, was_string)], [*compress(matched, was_string)]
     )
@@ -71,6 +58,10 @@ def fitted_lines(buffer: EditBuffer, first: int, wanted: list[str], new: list[st
     return [next(next_string if inside else next_code) for inside in is_string]
 
 
+def _lines_above(buffer: EditBuffer, line: int) -> list[str]:
+    return buffer.lines(max(line - _LINES_ABOVE, 1), min(line - 1, _LINES_ABOVE))
+
+
 def _in_strings(new: list[str], wanted: list[str], matched: list[str]) -> list[str] | None:
     """White space in a string is data, so it is never made up. None means that it cannot be known."""
     if shape_of(wanted) in (shape_of(matched), shape_of(new)):
@@ -81,19 +72,19 @@ def _in_strings(new: list[str], wanted: list[str], matched: list[str]) -> list[s
     return None
 
 
-def fitted_splice(buffer: EditBuffer, splice: Splice) -> Placed:
+def fitted_splice(buffer: EditBuffer, splice: Splice) -> Splice:
     """For an exact match. If it leaves out some of its first line's indentation, that stays before the new text."""
-    text, (start, end, new, _) = buffer.flat, splice
+    text, (start, end, new) = buffer.flat, splice[:3]
     if text[start - 1 : start] not in (" ", "\t"):
-        return Placed(splice)
+        return splice
     line = buffer.index.line_at(start)
     line_start = buffer.index.start_of(line)
     if not _INDENTATION.fullmatch(text, line_start, start) or not (old := text[start:end]).partition("\n")[0].strip():
-        return Placed(splice)
+        return splice
     left_out, rest = text[line_start:start], text[end : text.find("\n", end)]
     note = f"The match left out some of line {line}'s indentation"
     if old.endswith("\n") and not new.strip(" \t"):
-        return Placed(Splice(line_start, end, ""), f"{note}, which was removed with the line.")
+        return Splice(line_start, end, "", note=f"{note}, which was removed with the line.")
     old_lines, new_lines = (old + rest).split("\n"), (new + rest).split("\n")
     is_one_line = "\n" not in old.rstrip()
     has_two_levels = indent_of(old) and not is_one_line and _adds_shallower_line(left_out, old_lines, new_lines)
@@ -111,12 +102,12 @@ def fitted_splice(buffer: EditBuffer, splice: Splice) -> Placed:
     if is_relative:
         tail = "" if "\n" in old else rest
         lines = fitted_lines(buffer, line, old_lines[:1], (new + tail).split("\n"))
-        return Placed(Splice(line_start, end + len(tail), "\n".join(lines)), f"{note}. {REINDENTED}")
+        return Splice(line_start, end + len(tail), "\n".join(lines), note=f"{note}. {REINDENTED}")
     second = "".join(new_lines[1:2])
     steps_out = width_of(second) < width_of(left_out) and second not in old_lines and not _CLOSER.match(second)
     if steps_out or (new_lines[0].strip() and indent_of(new) != indent_of(old)):
-        return Placed(splice, f"The match began after the start of line {line}: check each new line's level.")
-    return Placed(splice)
+        return splice.noted(f"The match began after the start of line {line}: check each new line's level.")
+    return splice
 
 
 def _pulls_up_a_line(left_out: str, old: list[str], new: list[str]) -> bool:
@@ -143,8 +134,7 @@ def _counts_from_first_word(buffer: EditBuffer, line: int, new: list[str]) -> bo
     """The same, for a match that has none of its line's indentation. None means that either could be meant."""
     if len(new) < 2 or not new[0].strip() or indent_of(new[0]):
         return False
-    top = max(line - _LINES_ABOVE, 1)
-    around = buffer.lines(top, line - top + 1)
+    around = _lines_above(buffer, line) + buffer.lines(line, 1)
     margin, old = width_of(around[-1]), around[-1].strip()
     first, *later = [
         one for one, inside in zip(new, begin_in_strings(new, ""), strict=True) if one.strip() and not inside

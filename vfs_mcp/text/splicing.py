@@ -20,6 +20,7 @@ whole_line: Key = str
 without_indentation: Key = methodcaller("lstrip", " \t")
 without_trailing_space: Key = methodcaller("rstrip", " \t")
 without_outer_space: Key = methodcaller("strip", " \t")
+Check = Callable[[], None]  # It raises if the call has been cancelled.
 Span = tuple[int, int]
 
 # Strings that span lines are found by the look of common languages, which also works on a fragment.
@@ -50,10 +51,19 @@ class Splice(NamedTuple):
     end: int
     text: str
     as_given: bool = False
+    note: str = ""  # what the caller should hear about it
+
+    def noted(self, note: str) -> "Splice":
+        return self._replace(note=f"{note} {self.note}".strip())
 
 
 def flatten(text: str) -> str:
     return text.replace("\r\n", "\n")
+
+
+def in_order(splices: Iterable[Splice]) -> list[Splice]:
+    """Inserts at one place stay as they were given."""
+    return sorted(splices, key=lambda splice: splice[:2])
 
 
 class EditBuffer:
@@ -84,6 +94,10 @@ class EditBuffer:
         """Up to `count` lines from line `first`, without their ends."""
         return self.index.text_of(first, first + count).split("\n")[:-1]
 
+    def check_has(self, line: int) -> None:
+        if line > self.index.count:
+            raise InvalidArgument(f"Line {line} is past the end: the file has {self.index.count} lines. Read it again.")
+
     def positions_of(self, part: str, start: int = 0) -> Iterator[int]:
         """Every position of `part`, also where two of them overlap."""
         while (found := self.own.find(part, start)) >= 0:
@@ -111,7 +125,7 @@ class EditBuffer:
     def open_string_at(self, line: int) -> str:
         """The text so far of a multi-line string in which this line begins."""
         position = self.index.start_of(line)
-        start = string_start(self._strings, position)
+        start = _string_start(self._strings, position)
         return "" if start is None else self.flat[start:position]
 
     def has_crlf_at(self, line: int) -> bool:
@@ -154,8 +168,7 @@ class EditBuffer:
             text = splice.text if splice.as_given else self._with_line_ends(splice.text, start, end)
             pieces += self._raw[raw_done:start], text
             done, raw_done, added = splice.end, end, added + len(splice.text)
-            if added > limits.EDIT_BYTES:
-                raise too_long()
+            check_size(added)
         if raw_done < len(self._raw):  # A lent end is still there, and a CR before it is the file's own.
             return "".join([*pieces, self._raw[raw_done : len(self._raw) - len(self._lent)]])
         text = "".join(pieces)
@@ -166,7 +179,7 @@ class EditBuffer:
     @cached_property
     def _strings(self) -> list[Span]:
         """In a whole file, a quote that is never closed began no string."""
-        return [span for span in string_spans(self.flat) if span[1] < len(self.flat)]
+        return [span for span in _string_spans(self.flat) if span[1] < len(self.flat)]
 
     @cached_property
     def _raw_index(self) -> LineIndex:
@@ -196,16 +209,17 @@ class EditBuffer:
         return "\n".join([*changed, *reversed(kept), rest])
 
 
-def too_long() -> TooLarge:
-    return TooLarge(f"The edited file would be over {limits.in_words(limits.EDIT_BYTES)}. Make a smaller change.")
+def check_size(size: int) -> None:
+    if size > limits.EDIT_BYTES:
+        raise TooLarge(f"The edited file would be over {limits.in_words(limits.EDIT_BYTES)}. Make a smaller change.")
 
 
-def string_spans(text: str) -> list[Span]:
+def _string_spans(text: str) -> list[Span]:
     """A string that is never closed runs to the end of the text."""
     return [found.span() for found in _TOKEN.finditer(text) if "\n" in (found["string"] or "")]
 
 
-def string_start(spans: list[Span], position: int) -> int | None:
+def _string_start(spans: list[Span], position: int) -> int | None:
     """Where the string begins that holds this position, if one does."""
     before = bisect_left(spans, (position,))
     return spans[before - 1][0] if before and position < spans[before - 1][1] else None
@@ -213,6 +227,6 @@ def string_start(spans: list[Span], position: int) -> int | None:
 
 def begin_in_strings(lines: list[str], opening: str) -> list[bool]:
     """For each line, whether it begins inside a string. `opening` is the text of a string that is open above them."""
-    spans = string_spans(opening + "\n".join(lines) + "\n")
+    spans = _string_spans(opening + "\n".join(lines) + "\n")
     starts = accumulate((len(line) + 1 for line in lines), initial=len(opening))
-    return [string_start(spans, start) is not None for start in starts][:-1]
+    return [_string_start(spans, start) is not None for start in starts][:-1]

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .. import limits
 from ..content.encoding import displayed
 from ..errors import InvalidArgument
-from .indentation import Placed, fitted_splice
+from .indentation import fitted_splice
 from .notebooks import JsonText, searchable_texts, structure_of, texts_of
 from .pattern import Pattern, decoded
-from .splicing import EditBuffer, Splice, flatten, too_long
+from .splicing import Check, EditBuffer, Splice, check_size, flatten
 
 _DOLLAR = re.compile(r"\$(\$|&|[0-9]+(?:[.,][0-9]+)*)")
 _FOREIGN_GROUP = re.compile(r"\\\\|\$\$|\\(\d)|\\g<(\w{1,40})>|\$\{(\w{1,40})\}")
@@ -20,11 +19,13 @@ _ANY_END = re.compile(rf"\(?{_ONE_END}(?:\|{_ONE_END})*\)?")  # a regex for one 
 _REGEX_CRLF = re.compile(r"(\\r)(?=\\n(?![?*]))|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]")
 _IN_JSON = "This was replaced in the notebook's JSON, escapes and all, and not in the text of its cells."
 
+Choice = Callable[[int], bool]  # Whether to replace the match that begins at this byte of `Substitution.searched`.
+
 
 class Replaced(NamedTuple):
     text: str
     occurrences: int
-    warning: str | None
+    warning: str = ""
 
 
 class Template:
@@ -37,13 +38,12 @@ class Template:
         self.warning = self._foreign_group(text, pattern)
 
     def expand(self, groups: list[memoryview]) -> str:
-        if sum(len(part if isinstance(part, str) else groups[part]) for part in self._parts) > limits.EDIT_BYTES:
-            raise too_long()
+        check_size(sum(len(part if isinstance(part, str) else groups[part]) for part in self._parts))
         return "".join(part if isinstance(part, str) else decoded(groups[part]) for part in self._parts)
 
-    def _foreign_group(self, text: str, pattern: Pattern) -> str | None:
+    def _foreign_group(self, text: str, pattern: Pattern) -> str:
         """Other dialects spell a group in ways that are plain text here. Only one who also writes `$1` means that."""
-        warning, uses_ours = None, any(isinstance(part, int) and part for part in self._parts)
+        warning, uses_ours = "", any(isinstance(part, int) and part for part in self._parts)
         for found in _FOREIGN_GROUP.finditer(text):
             if found.lastindex and (number := pattern.group_number(found[found.lastindex])) is not None:
                 ours = f"${number}" if number else "$&"
@@ -93,11 +93,11 @@ class Substitution:
     def may_match(self, flat: bytes) -> bool:
         return self._converts_ends or self._is_in(flat) or any(map(self._is_in, searchable_texts(flat)))
 
-    def apply(self, path: str, text: str, check: Callable[[], None], is_named: bool = False) -> Replaced:
+    def apply(self, path: str, text: str, check: Check, is_named: bool = False, only: Choice | None = None) -> Replaced:
         """`is_named` says that the caller chose this very file, and not a folder that holds it."""
         pattern = self._pattern.in_file(path, text[:200].encode("utf-8", "replace"))
-        if self._converts_ends or (texts := texts_of(text)) is None:
-            return self._in_text(pattern, text, check)
+        if only or self._converts_ends or (texts := texts_of(text)) is None:
+            return self._in_text(pattern, text, check, only)
         in_texts = self._in_notebook(pattern, text, texts, check)
         has_escaped_quote = is_named and '\\"' in self._replacement
         if self._whole_word or (in_texts.occurrences and not has_escaped_quote):
@@ -109,56 +109,46 @@ class Substitution:
             means_json = (has_escaped_quote or '"' in self._search) and structure_of(new) == structure_of(text)
         return Replaced(new, count, _IN_JSON) if count and means_json else in_texts
 
-    def apply_where(
-        self, path: str, text: str, check: Callable[[], None], is_wanted: Callable[[int], bool]
-    ) -> Replaced:
-        """Replace only some matches. `is_wanted` is given the byte at which each begins in `self.searched(text)`."""
-        return self._in_text(self._pattern.in_file(path, text[:200].encode("utf-8", "replace")), text, check, is_wanted)
-
     def searched(self, text: str) -> bytes:
         return displayed(EditBuffer(text, keep_cr=self._converts_ends).own).encode()
 
     def _is_in(self, flat: bytes) -> bool:
         return self._pattern.may_match(flat) and self._pattern.search(flat) is not None
 
-    def _in_notebook(self, pattern: Pattern, text: str, texts: list[JsonText], check: Callable[[], None]) -> Replaced:
-        splices, total, size, warning = [], 0, 0, None
+    def _in_notebook(self, pattern: Pattern, text: str, texts: list[JsonText], check: Check) -> Replaced:
+        splices, total, size, warning = [], 0, 0, ""
         for one in texts:
             new, count, own_warning = self._in_text(pattern, one.source, check)
             total, size, warning = total + count, size + len(new), warning or own_warning
-            if size > limits.EDIT_BYTES:
-                raise too_long()
+            check_size(size)
             if new != one.source:
                 splices.append(one.with_source(new))
         return Replaced(EditBuffer(text).apply(splices), total, warning)
 
-    def _in_text(
-        self, pattern: Pattern, text: str, check: Callable[[], None], is_wanted: Callable[[int], bool] | None = None
-    ) -> Replaced:
+    def _in_text(self, pattern: Pattern, text: str, check: Check, only: Choice | None = None) -> Replaced:
         within_a_line = not {"\r", "\n"} & {*self._search, *self._replacement}
-        is_plain = self._plain and not (self._keeps_levels or is_wanted)
+        is_plain = self._plain and not (self._keeps_levels or only)
         if is_plain and (self._converts_ends or within_a_line or "\r" not in text):
             count = text.count(self._search)
-            if len(text) + count * (len(self._replacement) - len(self._search)) > limits.EDIT_BYTES:
-                raise too_long()
-            return Replaced(text.replace(self._search, self._replacement), count, None)
+            check_size(len(text) + count * (len(self._replacement) - len(self._search)))
+            return Replaced(text.replace(self._search, self._replacement), count)
         buffer = EditBuffer(text, keep_cr=self._converts_ends)
-        count, warning = 0, None
+        count, warning = 0, ""
 
         def splices() -> Iterator[Splice]:
             nonlocal count, warning
             byte = counted = 0
             for start, end, groups in pattern.all_in(buffer.own, check):
-                if is_wanted:
+                if only:
                     byte, counted = byte + len(buffer.own[counted:start].encode("utf-8", "surrogatepass")), start
-                    if not is_wanted(byte):
+                    if not only(byte):
                         continue
                 if self._template:
-                    splice, note = Splice(start, end, self._template.expand(groups)), self._template.warning
+                    splice = Splice(start, end, self._template.expand(groups), note=self._template.warning)
                 else:
                     splice = Splice(start, end, self._replacement)
-                    splice, note = fitted_splice(buffer, splice) if self._keeps_levels else Placed(splice)
-                count, warning = count + 1, warning or note
+                    splice = fitted_splice(buffer, splice) if self._keeps_levels else splice
+                count, warning = count + 1, warning or splice.note
                 yield splice
 
         new = buffer.apply(splices())

@@ -5,8 +5,8 @@ two comes first.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
@@ -15,30 +15,19 @@ from ..changes.plan import Plan, carried_attributes
 from ..changes.tree import digest_of
 from ..content import encoding as encodings
 from ..content.kinds import check_name_suits_text, editable_encoding
-from ..errors import Aborted, AlreadyExists, Denied, LostRace, NoMatch, NotFound, Unsupported, VfsError
+from ..errors import AlreadyExists, Denied, NoMatch, NotFound, Unsupported, VfsError
 from ..fs import paths
 from ..fs.backend import changed_meanwhile
 from ..fs.confinement import ResolvedPath
 from ..fs.entry import Entry
 from ..fs.faults import not_a_file
 from ..history.rows import all_folders_above, key_of, path_of
-from ..metadata import Behavior
 from ..text.patches import FilePatch, apply_hunks, parse_patch
-from ..text.syntax import check_syntax
 from .kit.arguments import Arguments
-from .kit.editing import (
-    ANOTHER_FAILED,
-    check_call_size,
-    edit_diff,
-    edited_bytes,
-    failed_result,
-    land_together,
-    read_whole,
-    warning_of,
-)
+from .kit.editing import FileResult, check_call_size, edit_diff, edited_bytes, land_together, read_whole
 from .kit.notes import change_note
 from .kit.reply import Item, Reply, fitted
-from .kit.tool import Call, tool
+from .kit.tool import CHANGES, Call, tool
 
 DESCRIPTION = """
 Apply a unified diff (as git diff writes it) or a "*** Begin Patch" patch, all or nothing. It can add, change, move and
@@ -55,27 +44,12 @@ class ApplyPatch(Arguments):
 
 
 @dataclass
-class Outcome:
+class Outcome(FileResult):
     """What became of one file's part of the patch."""
 
-    name: str
     operation: Literal["added", "changed", "removed", "moved"]
     source_name: str | None = None
-    path: str = ""
-    error: VfsError | None = None
-    notes: list[str] = field(default_factory=list)
-    warning: str | None = None
-    diff: str = ""
     is_known: bool = False  # The path is new, and the caller knows its every byte.
-
-    @contextmanager
-    def taking_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except LostRace:
-            raise
-        except VfsError as error:
-            self.error = error
 
 
 @dataclass
@@ -100,7 +74,6 @@ class PatchPlanner:
         self._size = 0
 
     def fill(self, patches: list[FilePatch]) -> list[Outcome]:
-        """If any part ends with an error, the plan stays empty."""
         outcomes = []
         for patch, read in zip(patches, self._fs.each(self._read_early, patches), strict=True):
             self._call.progress.advance(1)
@@ -113,8 +86,6 @@ class PatchPlanner:
             check_call_size(len(outcomes), self._size)
         if not any(outcome.error for outcome in outcomes):
             self._add_rows(is_unified=any(patch.is_unified for patch in patches))
-        if any(outcome.error for outcome in outcomes):
-            self._plan.rows.clear()
         return outcomes
 
     # One part.
@@ -212,8 +183,7 @@ class PatchPlanner:
         self._size += max(len(data), len(file.data))
         outcome.notes += notes
         if patch.new_path:
-            outcome.warning, unchecked = check_syntax(patch.new_path, old, new)
-            outcome.notes += [unchecked] if unchecked else []
+            outcome.check_syntax(patch.new_path, old, new)
         if patch.old_path and patch.new_path:
             if new == old:
                 outcome.notes.append("Its hunks change no text.")
@@ -312,31 +282,23 @@ class PatchPlanner:
 def apply_patch(call: Call, arguments: ApplyPatch) -> Reply:
     patches = parse_patch(arguments.patch)
     check_call_size(len(patches))
-    outcomes: list[Outcome] = []
 
-    def planner(plan: Plan) -> None:
-        outcomes[:] = PatchPlanner(call, plan, arguments.encoding, diffs=arguments.dry_run).fill(patches)
+    def fill(plan: Plan) -> list[Outcome]:
+        return PatchPlanner(call, plan, arguments.encoding, diffs=arguments.dry_run).fill(patches)
 
     named = [path for patch in patches for path in (patch.old_path, patch.new_path) if path]
-    error = land_together(call, planner, arguments.dry_run, named)
-    if error is None and any(outcome.error for outcome in outcomes):
-        error = Aborted(ANOTHER_FAILED)
-    for outcome in () if error or arguments.dry_run else outcomes:
-        if outcome.is_known and (seen := call.seen.get(outcome.path)):
+    outcomes = land_together(call, fill, arguments.dry_run, named)
+    for outcome in outcomes:
+        if outcome.is_known and not (outcome.error or arguments.dry_run) and (seen := call.seen.get(outcome.path)):
             call.seen.put(outcome.path, seen._replace(whole=True))
     frame = {"message": "Dry run: nothing was written."} if arguments.dry_run else {}
-    uris = {row.path: call.uri_of([row]) for row in call.handed_over(call.rows)}
-    results = [_result(outcome, error) | uris.get(outcome.path, {}) for outcome in outcomes]
-    return fitted(results, call.budget, change_note(call), frame)
+    return fitted(list(map(_result, outcomes)), call.budget, change_note(call), frame)
 
 
-def _result(outcome: Outcome, error_of_call: VfsError | None) -> Item:
-    if error := outcome.error or error_of_call:
-        return failed_result(outcome.name, error) | {"operation": outcome.operation}
-    more = {"from": outcome.source_name, "message": " ".join(outcome.notes), "diff": outcome.diff}
-    result = {"path": outcome.name, "status": "success", "operation": outcome.operation}
-    return result | warning_of([outcome.warning]) | {key: value for key, value in more.items() if value}
+def _result(outcome: Outcome) -> Item:
+    result = outcome.status | {"operation": outcome.operation} | outcome.remarks
+    more = {} if outcome.error else {"from": outcome.source_name, "diff": outcome.diff}
+    return result | {key: value for key, value in more.items() if value} | outcome.uri
 
 
-BEHAVIOR = Behavior.model_construct(operations=("create", "update", "delete"), destructive=True)
-TOOL = tool("apply_patch", "Apply a patch", DESCRIPTION, BEHAVIOR, ApplyPatch, apply_patch)
+TOOL = tool("apply_patch", "Apply a patch", DESCRIPTION, CHANGES, ApplyPatch, apply_patch)

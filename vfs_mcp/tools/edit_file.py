@@ -13,9 +13,10 @@ from ..content import documents
 from ..content.encoding import displayed
 from ..errors import InvalidArgument
 from ..outline import comment_start, language_of, outline_of, outline_of_document
-from ..text.edits import Check, Edit, Edited, Part, apply_edits
+from ..text.edits import Edit, Edited, Part, apply_edits
+from ..text.splicing import Check
 from .kit.arguments import Arguments, Batch, Line
-from .kit.editing import FileEdit, edit_together, failed_result, files_named, warning_of
+from .kit.editing import FileEdit, edit_together, files_named, remarks
 from .kit.notes import change_note
 from .kit.reply import Item, Reply, fitted
 from .kit.tool import EDITS, Call, tool
@@ -114,7 +115,7 @@ def edit_file(call: Call, arguments: EditFile) -> Reply:
             yield file
 
     files = edit_together(call, work, dry_run=arguments.dry_run, diffs=arguments.output_diff)
-    return fitted([_result(call, file, arguments) for file in files], call.budget, change_note(call), {})
+    return fitted([_result(file, arguments) for file in files], call.budget, change_note(call), {})
 
 
 def _apply(edits: list[tuple[Edit, Target]], check: Check, text: str) -> Edited:
@@ -153,18 +154,16 @@ def _parts_named(path: str, name: str, text: str) -> Iterator[Part]:
             yield Part(range(comment_start(language_of(path, data), data.split(b"\n"), one.first), one.last + 1))
 
 
-def _result(call: Call, file: FileEdit, arguments: EditFile) -> Item:
+def _result(file: FileEdit, arguments: EditFile) -> Item:
     if file.error:
-        return failed_result(file.name, file.error)
-    result = {"path": file.name, "status": "success"} | warning_of(file.warnings)
-    if arguments.output_diff:
-        result["diff"] = file.diff
+        return file.status | file.remarks
     if arguments.dry_run:
         outcome, sha256 = "Dry run: nothing was written.", file.before_hash
     else:
         outcome = "Edited." if file.modified else "The result equals the file, so nothing was written."
         sha256 = file.after_hash
-    return result | {"message": " ".join([outcome, *file.notes]), "sha256": sha256} | call.uri_of(file.rows)
+    result = file.status | remarks(file.warnings) | ({"diff": file.diff} if arguments.output_diff else {})
+    return result | remarks(notes=[outcome, *file.notes]) | {"sha256": sha256} | file.uri
 
 
 TOOL = tool("edit_file", "Edit files", DESCRIPTION, EDITS, EditFile, edit_file)

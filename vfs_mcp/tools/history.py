@@ -16,11 +16,10 @@ from ..fs.rooted import RootedFileSystem
 from ..fs.rules import Rules
 from ..history.records import Damaged
 from ..history.rows import shown_paths
-from ..metadata import Behavior
 from .kit.arguments import Arguments
 from .kit.notes import change_note, with_note
-from .kit.reply import Item, Reply, first_that_fit, fitted, fitted_object, with_hint
-from .kit.tool import READS, Call, Tool, has_history, tool
+from .kit.reply import Item, Reply, first_that_fit, fitted, no_room, with_hint
+from .kit.tool import CHANGES, READS, Call, Tool, has_history, tool
 
 _LIST = """
 List the changes that this server's tools made to the root, newest first, with the ids that undo_changes takes. path
@@ -102,7 +101,7 @@ def _net_effect(call: Call, changes: list[Change], wanted: set[str]) -> Reply:
     }
     dropped = sum(change.is_dropped and call.author.user in (None, change.header.author.user) for change in changes)
     hint = "Some of these changes were dropped for room, and the diff leaves them out."
-    return fitted_object(answer, call.budget, with_note({}, "dropped_changes", dropped, hint))
+    return _fitted_object(answer, call.budget, with_note({}, "dropped_changes", dropped, hint))
 
 
 def item_of(change: Change, paths: list[str], room: int, rules: Rules | None = None) -> Item:
@@ -221,7 +220,7 @@ def _reply(call: Call, arguments: UndoChanges, undo: Undo, more: Item) -> Reply:
     notes = with_note(notes, "left_alone", undo.left_alone, hint)
     if not (paths := shown_paths(undo.rows)):
         notes = with_hint(notes, "No file had to change.")
-    return fitted_object(named | {"success": True, "paths": paths} | more, call.budget, notes)
+    return _fitted_object(named | {"success": True, "paths": paths} | more, call.budget, notes)
 
 
 def _first_few(call: Call, paths: list[str]) -> list[str]:
@@ -229,6 +228,25 @@ def _first_few(call: Call, paths: list[str]) -> list[str]:
     while named and sum(map(len, named)) > call.budget // 12:
         named.pop()
     return [*named, f"and {len(paths) - len(named)} more"] if len(named) < len(paths) else named
+
+
+def _fitted_object(answer: Item, budget: int, notes: Item) -> Reply:
+    """One object with `paths`, and perhaps `ids` and a `diff`. What is cut to fit is counted."""
+    answer = dict(answer)
+    ids = answer.get("ids", [])
+    if len(kept := first_that_fit(ids, budget // 6)) < len(ids):
+        answer |= {"ids": kept, "total_ids": len(ids)}
+    paths = answer["paths"]
+    if "diff" not in answer:
+        del answer["paths"]
+        return fitted(paths, budget, notes, answer, key="paths")
+    if len(kept := first_that_fit(paths, budget // 5)) < len(paths):
+        answer |= {"paths": kept, "total_paths": len(paths)}
+    reply = fitted([answer], budget, notes)
+    if reply.text == "[]":
+        raise no_room()
+    reply.text = reply.text[1:-1]
+    return reply
 
 
 def _only_recovered(call: Call) -> Reply:
@@ -243,12 +261,11 @@ def _only_recovered(call: Call) -> Reply:
     if left := [row.path for row in last.left if not (row.on_folder or rules.is_denied(row.path))]:
         notes = with_hint(notes | {"left": _first_few(call, left)}, "These were left as they are.")
     answer = {"id": last.id, "success": True, "recovered": True, "message": f"{message} Undo again to go further back."}
-    return fitted_object(answer | {"paths": shown_paths(rows)}, call.budget, notes)
+    return _fitted_object(answer | {"paths": shown_paths(rows)}, call.budget, notes)
 
 
-BEHAVIOR = Behavior.model_construct(operations=("create", "update", "delete"), destructive=True)
-UNDO = tool("undo_changes", "Undo a change", _UNDO, BEHAVIOR, UndoChanges, undo_changes, needs=has_history)
+UNDO = tool("undo_changes", "Undo a change", _UNDO, CHANGES, UndoChanges, undo_changes, needs=has_history)
 
 
 def owners_tool(force: bool, user: str | None = None) -> Tool:
-    return tool(UNDO.name, UNDO.title, _UNDO, BEHAVIOR, UndoChanges, partial(undo_changes, force=force, user=user))
+    return tool(UNDO.name, UNDO.title, _UNDO, CHANGES, UndoChanges, partial(undo_changes, force=force, user=user))

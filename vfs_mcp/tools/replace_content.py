@@ -156,15 +156,14 @@ class _Replacement:
         for step in self._steps:
             if self._arguments.code_only:
                 code = CodeFilter(name, step.searched(text))
-                text, count, warning = step.apply_where(name, text, check, code.takes)
+                text, count, warning = step.apply(name, text, check, only=code.takes)
                 self.left_out.append(code.left_out)
                 if code.refusal:
                     notes.add(f"Its matches were left, since its code cannot be told apart: {code.refusal}.")
             else:
                 text, count, warning = step.apply(name, text, check, is_named=name in self.named)
             file.count += count
-            if warning:
-                warnings.append(warning)
+            warnings.append(warning)
         return Edited(text, sorted(notes), warnings)
 
 
@@ -174,9 +173,9 @@ def replace_content(call: Call, arguments: ReplaceContent) -> Reply:
     results: list[Item] = []
     for file in files:
         count = 0 if file.error else file.count
-        if count or file.error or file.notes or file.name in replacement.named:
+        if count or file.error or any(file.notes) or file.name in replacement.named:
             result = {"file": file.name, "replacements": count, "modified": file.modified and not dry_run}
-            more = {"diff": file.diff} if dry_run else call.uri_of(file.rows)
+            more = {"diff": file.diff} if dry_run else file.uri
             results.append(result | file.remarks | ({} if file.error else more))
     count, total = sum(bool(one["replacements"]) for one in results), sum(one["replacements"] for one in results)
     if any(file.error for file in files):

@@ -31,7 +31,7 @@ from ..metadata import Behavior
 from ..text.syntax import Verdict, check_syntax, too_large_to_check
 from .kit.arguments import Arguments, Batch
 from .kit.batch import change_each
-from .kit.editing import check_hash, warning_of
+from .kit.editing import check_hash, remarks
 from .kit.reply import Item, Reply
 from .kit.seen import OUT_OF_DATE, Seen
 from .kit.tool import THREAD_NOTE, Call, tool
@@ -106,13 +106,12 @@ def _plan(call: Call, planned: Planned, item: Write, plan: Plan) -> Item:
         sha256 = plan.write(place.path, data, old, whole)
         earlier[id(item)] = Seen.of(len(data), sha256, whole=True)
     syntax = _syntax(item, place.path, file, data, default)
-    message = " ".join(filter(None, [_MADE_CRLF if content != item.content else None, syntax.note]))
     result = {
         "operation": "appended" if item.append else "written",
         "sha256": sha256,
         "previous_size": old.size if old else None,
     }
-    return result | warning_of([syntax.warning, *warnings]) | ({"message": message} if message else {})
+    return result | remarks([syntax.warning, *warnings], [_MADE_CRLF if content != item.content else None, syntax.note])
 
 
 def _check_has_seen(call: Call, item: Write, path: str, seen: Seen | None, file: Source) -> None:

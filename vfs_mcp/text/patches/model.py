@@ -26,6 +26,9 @@ class Hunk:
     is_last: bool = False  # The patch says that it reaches the end of the file.
     after: list[str] = field(default_factory=list)  # the text that follows it, which only the file can show to be more
 
+    def __str__(self) -> str:
+        return f"hunk at patch line {self.patch_line}"
+
     @property
     def at_end(self) -> bool:
         return self.is_last or any(not line.end for line in self.lines)
@@ -76,10 +79,6 @@ class PatchLines:
     def take(self) -> str:
         self.taken += 1
         return self.peek(-1)
-
-    def take_some(self, count: int) -> list[str]:
-        self.taken += count
-        return self.all[self.taken - count : self.taken]
 
     def malformed(self, why: str, line: int | None = None) -> InvalidArgument:
         """The error for the line of this number, or else for the next one."""

@@ -3,29 +3,34 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, islice, takewhile
+from itertools import groupby, takewhile
 
 from ...errors import Ambiguous, NoMatch
-from ..edits import Check, Edited, Failures
+from ..edits import LINES_NAMED, Edited, make_all
 from ..indentation import REINDENTED, fitted_lines, indent_of
 from ..nearest import explain_miss
 from ..notebooks import cells_of
-from ..splicing import STRAY, EditBuffer, Key, Splice, whole_line, without_outer_space, without_trailing_space
-from .model import ADDED, CONTEXT, REMOVED, Hunk, HunkLine, hunk_lines, is_hunk_line, without_last_blanks
+from ..splicing import (
+    STRAY,
+    Check,
+    EditBuffer,
+    Key,
+    Splice,
+    in_order,
+    whole_line,
+    without_outer_space,
+    without_trailing_space,
+)
+from .model import ADDED, CONTEXT, REMOVED, Hunk, hunk_lines, is_hunk_line, without_last_blanks
 
-_LINES_NAMED = 20
 _KEYS = (whole_line, without_trailing_space, without_outer_space)  # Each is tried if those before it find nothing.
 _WORD = re.compile(r"\w")
 
 
 def apply_hunks(text: str, hunks: list[Hunk], check: Check) -> Edited:
     """Every hunk refers to the text as it is given."""
-    file, failures = _File(text, hunks), Failures("Hunk", len(hunks))
-    for number, hunk in enumerate(hunks, 1):
-        check()
-        with failures.of(number):
-            file.add(hunk, explain=failures.has_room)
-    failures.check()
+    file = _File(text, hunks)
+    make_all("Hunk", hunks, check, lambda _, hunk, explain: file.add(hunk, explain))
     return file.edited()
 
 
@@ -50,7 +55,7 @@ class _File:
         elif self._buffer.flat:
             self._check_insertion(hunk, first)
         if old and (there := self._searched.lines(first, len(old))) != old:
-            self._notes.append(f"The hunk at patch line {hunk.patch_line} matched only with other white space.")
+            self._notes.append(f"The {hunk} matched only with other white space.")
             if list(map(indent_of, there)) != list(map(indent_of, old)):
                 new = fitted_lines(self._searched, first, old, new)
                 self._notes.append(REINDENTED)
@@ -61,8 +66,7 @@ class _File:
             self._drift = first - hunk.old_start
 
     def edited(self) -> Edited:
-        splices = sorted(self._splices, key=lambda splice: splice[:2])
-        return Edited(self._buffer.apply(splices, not self._sets_last_end), list(dict.fromkeys(self._notes)))
+        return Edited(self._buffer.apply(in_order(self._splices), not self._sets_last_end), self._notes)
 
     def _with_continuation(self, hunk: Hunk) -> Hunk:
         """The text after a hunk is more of it only if it quotes the file. A header's counts may be too low."""
@@ -75,13 +79,11 @@ class _File:
         removed = {line[1:] for line in changes if line[0] == REMOVED} - {*hunk.old_lines}
         if removed and (quoted := removed.intersection(self._searched.flat.split("\n"))):
             raise NoMatch(
-                f"The hunk at patch line {hunk.patch_line} is followed by '-{min(quoted)[:100]}', which does not fit "
+                f"The {hunk} is followed by '-{min(quoted)[:100]}', which does not fit "
                 "as a part of it. Give that change its own @@ header, or correct the lines between."
             )
         if changes:
-            self._notes.append(
-                f"The text after the hunk at patch line {hunk.patch_line} was passed over, with '{changes[0][:60]}'."
-            )
+            self._notes.append(f"The text after the {hunk} was passed over, with '{changes[0][:60]}'.")
         return hunk
 
     def _find(self, hunk: Hunk, explain: bool) -> int:
@@ -98,15 +100,12 @@ class _File:
                 first = self._choose(hunk, places, expected)
                 self._check_not_applied(hunk, first, expected, key)
                 return first
-        if any(line.mark == ADDED for line in hunk.lines):
-            for key in _KEYS:
-                if list(map(key, old)) != list(map(key, hunk.new_lines)) and (
-                    done := self._places(hunk, hunk.new_lines, key)
-                ):
-                    raise _applied(hunk, done[0])
+        for key in _KEYS:
+            if done := self._places_of_result(hunk, key):
+                raise _applied(hunk, done[0])
         where = "at the end of the file" if hunk.at_end else "in the file"
         why = self._explain_miss("\n".join(old)) if explain else ""
-        raise NoMatch(f"The context and - lines of the hunk at patch line {hunk.patch_line} are not {where}. {why}")
+        raise NoMatch(f"The context and - lines of the {hunk} are not {where}. {why}")
 
     def _places(self, hunk: Hunk, lines: list[str], key: Key) -> list[int]:
         """Where one side of the hunk is in the file."""
@@ -114,13 +113,18 @@ class _File:
         places = (line for line in self._searched.line_matches(lines, key) if last_place in (None, line))
         return [line for line in places if self._keeps_nesting(lines, line, key)]
 
+    def _places_of_result(self, hunk: Hunk, key: Key) -> list[int]:
+        """Where the hunk may have been applied. One that adds nothing leaves no trace."""
+        adds = any(line.mark == ADDED for line in hunk.lines)
+        differs = list(map(key, hunk.old_lines)) != list(map(key, hunk.new_lines))
+        return self._places(hunk, hunk.new_lines, key) if adds and differs else []
+
     def _check_not_applied(self, hunk: Hunk, first: int, expected: int | None, key: Key) -> None:
         """The old lines were found at `first`. They may be a part of the result there, or belong to a twin of it."""
         old, new, marks = hunk.old_lines, hunk.new_lines, {line.mark for line in hunk.lines}
-        if ADDED not in marks or list(map(key, old)) == list(map(key, new)):
-            return
-        has_strayed = hunk.headings and not self._is_under_heading(hunk, first)
-        for line in self._places(hunk, new, key):
+        results = self._places_of_result(hunk, key)
+        has_strayed = results and hunk.headings and not self._is_under_heading(hunk, first)
+        for line in results:
             is_nearer = expected is not None and abs(line - expected) < abs(first - expected)
             is_likelier = is_nearer or (has_strayed and self._is_under_heading(hunk, line))
             holds_old = line <= first <= line + len(new) - len(old)
@@ -134,9 +138,7 @@ class _File:
         if self._searched.matches_at(there, new):
             raise _applied(hunk, there)
         where = "at the end" if is_appended else f"before {self._searched.lines(line, 1)[0].strip()[:60]!r}"
-        self._notes.append(
-            f"The hunk at patch line {hunk.patch_line} has no context, and went to line {line}, {where}."
-        )
+        self._notes.append(f"The {hunk} has no context, and went to line {line}, {where}.")
 
     def _explain_miss(self, wanted: str) -> str:
         if cells_of(self._buffer.flat):
@@ -163,12 +165,12 @@ class _File:
             places = [line for line in places if abs(line - expected) == distance]
             if distance:
                 nearest = f"so the nearest to its number was taken, at line {places[0]}"
-                self._notes.append(f"The hunk at patch line {hunk.patch_line} fits several places, {nearest}.")
+                self._notes.append(f"The {hunk} fits several places, {nearest}.")
         elif hunk.headings and (hunk.needs_headings or len(places) > 1):
             firsts = {next((line for line in places if line + lead >= top), 0) for top in self._heading_lines(hunk)}
             if not firsts - {0} and hunk.needs_headings:
                 raise NoMatch(
-                    f"The hunk at patch line {hunk.patch_line} fits at line {places[0]}, which is not beneath "
+                    f"The {hunk} fits at line {places[0]}, which is not beneath "
                     f"'{hunk.headings[-1][:100]}'. Correct the text after @@, or leave it out."
                 )
             places = sorted(firsts - {0}) or places
@@ -178,10 +180,8 @@ class _File:
 
     def _note_if_outside_heading(self, hunk: Hunk, line: int) -> None:
         if hunk.headings and not self._is_under_heading(hunk, line):
-            self._notes.append(
-                f"The hunk at patch line {hunk.patch_line} went to line {line}, "
-                f"which is outside '{hunk.headings[-1][:100]}'. Check that this was meant."
-            )
+            outside = f"which is outside '{hunk.headings[-1][:100]}'"
+            self._notes.append(f"The {hunk} went to line {line}, {outside}. Check that this was meant.")
 
     def _is_under_heading(self, hunk: Hunk, line: int) -> bool:
         """A heading may be any earlier line. But if it begins a block, the hunk was probably meant for that block."""
@@ -219,7 +219,7 @@ class _File:
             return end
         if hunk.old_start is not None:
             if not 1 <= (line := hunk.old_start + self._drift) <= end:
-                raise NoMatch(f"The hunk at patch line {hunk.patch_line} lies past the file's end. Add context lines.")
+                raise NoMatch(f"The {hunk} lies past the file's end. Add context lines.")
             return line
         if not hunk.headings and hunk.needs_headings:  # In the envelope form, such a hunk appends.
             return end
@@ -232,20 +232,18 @@ class _File:
 
     def _changes(self, hunk: Hunk, line: int, new: Iterator[str]) -> Iterator[Splice]:
         """A splice for each run of - and + lines, so that no byte of the context can change."""
+        start_of = self._buffer.index.start_of
         as_given = self._has_crlf and self._ends_agree(hunk, line)
         for is_context, group in groupby(hunk.lines, key=lambda one: one.mark == CONTEXT):
             run = list(group)
             kept = [one._replace(text=next(new)) for one in run if one.mark != REMOVED]
             count = sum(one.mark != ADDED for one in run)
             if not is_context:
-                yield self._buffer.with_strays(self._splice(line, count, kept, as_given))
+                text = "".join(one.text + (one.end if as_given else one.end[-1:]) for one in kept)
+                yield self._buffer.with_strays(Splice(start_of(line), start_of(line + count), text, as_given))
                 self._sets_last_end |= any(not one.end for one in run)
                 self._next_line = line + count
             line += count
-
-    def _splice(self, line: int, count: int, added: list[HunkLine], as_given: bool) -> Splice:
-        text = "".join(one.text + (one.end if as_given else one.end[-1:]) for one in added)
-        return self._buffer.over_lines(line, count, [])._replace(text=text, as_given=as_given)
 
     def _ends_agree(self, hunk: Hunk, first: int) -> bool:
         """Whether the hunk quotes the file's own line ends, and so can be trusted with those of its new lines."""
@@ -255,11 +253,11 @@ class _File:
 
 def _applied(hunk: Hunk, line: int) -> NoMatch:
     return NoMatch(
-        f"The hunk at patch line {hunk.patch_line} seems to have been applied already: its result is at line {line}. "
+        f"The {hunk} seems to have been applied already: its result is at line {line}. "
         "Leave it out. If it is meant to add the lines again, quote them as context too."
     )
 
 
 def _ambiguous(hunk: Hunk, places: list[int]) -> Ambiguous:
-    where = "at lines " + ", ".join(map(str, islice(places, _LINES_NAMED))) if places else "anywhere"
-    return Ambiguous(f"The hunk at patch line {hunk.patch_line} fits {where}. Add context lines, or its line number.")
+    where = "at lines " + ", ".join(map(str, places[:LINES_NAMED])) if places else "anywhere"
+    return Ambiguous(f"The {hunk} fits {where}. Add context lines, or its line number.")

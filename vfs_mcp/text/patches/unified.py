@@ -3,7 +3,6 @@
 import codecs
 import re
 from itertools import accumulate, takewhile
-from typing import NamedTuple
 
 from ...errors import Unsupported
 from .envelope import marker_of
@@ -75,19 +74,20 @@ def _refuse_binary(lines: PatchLines) -> None:
 
 def _plain_file(lines: PatchLines) -> FilePatch:
     header = lines.taken + 1
-    names = header_names(lines.take()[4:], lines.take()[4:], lines.peek())
-    if not names or "" in names or not any(names):
+    patch = _named_file(lines.take()[4:], lines.take()[4:], lines.peek())
+    if not patch or "" in (patch.old_path, patch.new_path) or not (patch.old_path or patch.new_path):
         raise lines.malformed("it is not clear which file is meant. Write '--- a/PATH' and '+++ b/PATH'.", header)
-    if not (hunks := _read_hunks(lines)):
-        raise lines.malformed(_no_hunk(names.new), header + 1)
-    return FilePatch(names.old, names.new, hunks)
+    patch.hunks = _read_hunks(lines)
+    if not patch.hunks:
+        raise lines.malformed(_no_hunk(patch.new_path), header + 1)
+    return patch
 
 
 def _git_file(lines: PatchLines) -> FilePatch:
-    header, path = lines.taken + 1, git_path(lines.take().removeprefix(_GIT).rstrip())
+    header, path = lines.taken + 1, _git_path(lines.take().removeprefix(_GIT).rstrip())
     fields = {}
     while found := _GIT_FIELD.fullmatch(lines.peek()):
-        fields[found[1]] = unquoted(found[2])
+        fields[found[1]] = _unquoted(found[2])
         lines.take()
     _refuse_binary(lines)
     patch = FilePatch(path, path, mode=_mode(lines, fields, header), copies="copy from" in fields)
@@ -135,8 +135,8 @@ def _mode(lines: PatchLines, fields: dict[str, str], header: int) -> int | None:
     return int(new_mode, 8) & 0o777 if new_mode else None
 
 
-def _at_file_header(lines: PatchLines, ahead: int = 0) -> bool:
-    return lines.peek(ahead).startswith("--- ") and lines.peek(ahead + 1).startswith("+++ ")
+def _at_file_header(lines: PatchLines) -> bool:
+    return lines.peek().startswith("--- ") and lines.peek(1).startswith("+++ ")
 
 
 def _read_hunks(lines: PatchLines) -> list[Hunk]:
@@ -156,7 +156,7 @@ def _hunk(lines: PatchLines) -> Hunk:
         counts, heading = (int(found[2] or 1), int(found[3] or 1)), found[4]
         hunk.old_start = int(found[1]) + (counts[0] == 0)
     hunk.headings = [heading.strip()] if re.search(r"\w", heading) else []
-    text = lines.take_some(_length(lines, counts))
+    text = _text_of_hunk(lines, counts)
     run = list(takewhile(is_hunk_line, text))
     counted = _counted(run, counts)
     body = _uncounted_body(run) if counted is None else _counted_body(run, counted)
@@ -169,12 +169,13 @@ def _hunk(lines: PatchLines) -> Hunk:
     return hunk
 
 
-def _length(lines: PatchLines, left: Counts | None) -> int:
-    """How many lines come before the next hunk, file or commit."""
-    length = 0
-    while length < len(lines.all) - lines.taken and not _is_boundary(lines, length, left):
-        left, length = left and _without(left, lines.peek(length)), length + 1
-    return length
+def _text_of_hunk(lines: PatchLines, left: Counts | None) -> list[str]:
+    """Take the lines up to the next hunk, file or commit."""
+    text = []
+    while lines and not _at_boundary(lines, left):
+        text.append(lines.take())
+        left = left and _without(left, text[-1])
+    return text
 
 
 def _without(counts: Counts, line: str) -> Counts:
@@ -182,13 +183,13 @@ def _without(counts: Counts, line: str) -> Counts:
     return counts if mark == "\\" else (counts[0] - (mark != ADDED), counts[1] - (mark != REMOVED))
 
 
-def _is_boundary(lines: PatchLines, ahead: int, left: Counts | None) -> bool:
-    line, following = lines.peek(ahead), lines.peek(ahead + 1)
-    if _at_file_header(lines, ahead):
+def _at_boundary(lines: PatchLines, left: Counts | None) -> bool:
+    line, following = lines.peek(), lines.peek(1)
+    if _at_file_header(lines):
         # It may instead be a removed line that begins with "-- ", and an added one that begins with "++ ".
         is_counted = left is not None and min(left) >= 1
-        names_a_file = header_names(line[4:], following[4:]) is not None
-        before_hunk = lines.peek(ahead + 2).startswith("@@")
+        names_a_file = _named_file(line[4:], following[4:]) is not None
+        before_hunk = lines.peek(2).startswith("@@")
         return (before_hunk and names_a_file) or (not is_counted and (before_hunk or names_a_file))
     if (left is None or max(left) <= 0) and line.startswith(("--- a/", "+++ b/")):
         return True  # It is half of a file's header.
@@ -242,24 +243,17 @@ def _check_whole(lines: PatchLines, hunk: Hunk, counts: Counts | None, text: lis
         raise lines.malformed(f"{why} Send all of it, or correct the counts.", hunk.patch_line)
 
 
-class Names(NamedTuple):
-    """None is a side on which the file does not exist."""
-
-    old: str | None
-    new: str | None
-
-
-def unquoted(name: str) -> str:
+def _unquoted(name: str) -> str:
     """Git quotes an unusual name as C does, with its bytes in octal."""
     if not re.fullmatch(_QUOTED, name):
         return name
     return codecs.escape_decode(name[1:-1].encode())[0].decode("utf-8", "surrogateescape")
 
 
-def git_path(names: str) -> str | None:
+def _git_path(names: str) -> str | None:
     """The path after `diff --git`, if both sides name the same. It may hold spaces, so it is split in the middle."""
     half = len(names) // 2
-    old, new = unquoted(names[:half]), unquoted(names[half + 1 :])
+    old, new = _unquoted(names[:half]), _unquoted(names[half + 1 :])
     if names[half : half + 1] != " ":
         return None
     if old == new:
@@ -267,14 +261,14 @@ def git_path(names: str) -> str | None:
     return old.partition("/")[2] if "/" in old and old.partition("/")[2] == new.partition("/")[2] else None
 
 
-def header_names(old_header: str, new_header: str, hunk_header: str = "") -> Names | None:
-    """The paths that `---` and `+++` mean, or None if they are unrelated."""
-    old, new = (unquoted(_DATE.sub("", header).strip()) for header in (old_header, new_header))
+def _named_file(old_header: str, new_header: str, hunk_header: str = "") -> FilePatch | None:
+    """The file that `---` and `+++` mean, or None if their paths are unrelated."""
+    old, new = (_unquoted(_DATE.sub("", header).strip()) for header in (old_header, new_header))
     old, new = (_BITBUCKET_PREFIX.sub(lambda found: "a/" if found[1] else "b/", name) for name in (old, new))
     if old == "/dev/null":
-        return Names(None, new.removeprefix("b/")) if new != old else None
+        return FilePatch(None, new.removeprefix("b/")) if new != old else None
     if new == "/dev/null":
-        return Names(old.removeprefix("a/"), None)
+        return FilePatch(old.removeprefix("a/"), None)
     if (old[:2], new[:2]) in _GIT_PREFIXES:
         old, new = old[2:], new[2:]
     elif _BACKUP.sub("", old) == _BACKUP.sub("", new):
@@ -288,4 +282,4 @@ def header_names(old_header: str, new_header: str, hunk_header: str = "") -> Nam
     # A file that exists can have that date too, as in a reproducible build.
     was_missing = _MISSING.search(old_header) and " -0,0 " in hunk_header
     is_missing = _MISSING.search(new_header) and " +0,0 " in hunk_header
-    return Names(None if was_missing else old, None if is_missing else new)
+    return FilePatch(None if was_missing else old, None if is_missing else new)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import Field, model_validator
 
@@ -28,9 +28,10 @@ _SCHEMA_KEYS = ("type", "description", "enum", "default", "required", "minItems"
 _MEANT_AS_JSON = re.compile(r"""\s*\[\s*["'{]""")
 _HASHES = ("expectedContentHash", "expectedContentHashes", "expected_content_hash")
 
+_Names = dict[str, tuple[str, ...]]
 # For each tool, the other names that it accepts. Each stands for the first of its arguments that the tool has.
 _ALL_TOOLS = {"file_path": ("path", "paths"), "path": ("paths",), "sha256": _HASHES}
-_OTHER_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+_OTHER_NAMES: dict[str, _Names] = {
     "search_files": _ALL_TOOLS
     | {"pattern": ("regex",), "query": ("regex",), "glob": ("file_pattern",), "include": ("file_pattern",)},
     "list_files": _ALL_TOOLS | {"pattern": ("file_pattern",), "glob": ("file_pattern",)},
@@ -67,51 +68,35 @@ _USUALLY_MEANS = {
 }
 
 
-class Shape(NamedTuple):
-    """The names of a model's fields, by what they take."""
-
-    names: frozenset[str]
-    lists: dict[str, "type[Arguments] | None"]  # with the model of their items, if those are objects
-    maps: frozenset[str]
-    numbers: frozenset[str]
-    defaults: dict[str, Any]  # of the fields for which a blank value means "not given"
-
-
 class Arguments(Model):
     @model_validator(mode="before")
     @classmethod
     def _as_sent(cls, given: Any) -> Any:
-        given = parsed(given)
+        given = _parsed(given)
         if not isinstance(given, dict):
             return given
-        shape, values = shape_of(cls), {}
+        kinds, values = _kinds(cls), {}
         for name, value in given.items():
             # Some clients send null for what they leave out.
-            if value is not None or name not in shape.names:
-                values[name] = _as_meant(shape, name, value)
+            if value is not None or name not in kinds:
+                values[name] = _as_meant(cls, name, kinds[name], value) if name in kinds else value
                 _check_unicode(name, values[name])
         return values
 
 
 @cache
-def shape_of(model: type[Arguments]) -> Shape:
-    fields = model.model_fields
-    kinds = {name: _without_none(field.annotation) for name, field in fields.items()}
-    items = {name: get_args(kind)[0] for name, kind in kinds.items() if get_origin(kind) is list}
-    return Shape(
-        names=frozenset(fields),
-        lists={
-            name: item if isinstance(item, type) and issubclass(item, Arguments) else None
-            for name, item in items.items()
-        },
-        maps=frozenset(name for name, kind in kinds.items() if get_origin(kind) is dict),
-        numbers=frozenset(name for name, kind in kinds.items() if kind in (int, Line)),
-        defaults={
-            name: field.default
-            for name, field in fields.items()
-            if not field.is_required() and name not in _BLANK_HAS_MEANING
-        },
-    )
+def _kinds(model: type[Arguments]) -> dict[str, Any]:
+    """The plain type of each field, such as `list` or `int`."""
+    kinds = {name: _without_none(field.annotation) for name, field in model.model_fields.items()}
+    return {name: int if kind == Line else get_origin(kind) or kind for name, kind in kinds.items()}
+
+
+@cache
+def _item_models(model: type[Arguments]) -> dict[str, type[Arguments]]:
+    """For each field that is a list of objects."""
+    lists = (name for name, kind in _kinds(model).items() if kind is list)
+    items = {name: get_args(_without_none(model.model_fields[name].annotation))[0] for name in lists}
+    return {name: item for name, item in items.items() if isinstance(item, type) and issubclass(item, Arguments)}
 
 
 def flat_schema(model: type[Arguments]) -> dict[str, Any]:
@@ -139,7 +124,7 @@ def flat_schema(model: type[Arguments]) -> dict[str, Any]:
     return flatten(whole)
 
 
-def parsed(value: Any) -> Any:
+def _parsed(value: Any) -> Any:
     """Some clients send arrays and objects as JSON strings."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
@@ -147,28 +132,29 @@ def parsed(value: Any) -> Any:
     return value
 
 
-def as_list(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """One value stands for a list of one. A broken JSON array is left as it is, to be refused."""
     if isinstance(value, list) or value is None:
         return value
     if value == "":
         return []
-    if isinstance(found := parsed(value), list):
+    if isinstance(found := _parsed(value), list):
         return found
     return value if isinstance(value, str) and _MEANT_AS_JSON.match(value) else [value]
 
 
-def _as_meant(shape: Shape, name: str, value: Any) -> Any:
-    if name in shape.lists:
-        value = as_list(value)
+def _as_meant(model: type[Arguments], name: str, kind: Any, value: Any) -> Any:
+    if kind is list:
+        value = _as_list(value)
         if isinstance(value, list) and len(value) > limits.BATCH_ITEMS:
             raise TooLarge(f"'{name}' has {len(value):,} items; a call takes {limits.BATCH_ITEMS:,}. Split it.")
         return value
-    if name in shape.numbers and isinstance(value, bool):
+    if kind is int and isinstance(value, bool):
         raise ValueError(f"'{name}' takes a number, not true or false")
-    if name in shape.defaults and (value == "" or (name in shape.numbers and value in (0, "0"))):
-        return shape.defaults[name]
-    return parsed(value) if name in shape.maps else value
+    is_blank = value == "" or (kind is int and value in (0, "0"))
+    if is_blank and name not in _BLANK_HAS_MEANING and not model.model_fields[name].is_required():
+        return model.model_fields[name].default
+    return _parsed(value) if kind is dict else value
 
 
 def _admit_blank(schema: dict[str, Any]) -> None:
@@ -204,13 +190,12 @@ class _LineWindow(Arguments):
 
 def standard_form(tool: str, model: type[Arguments], given: dict[str, Any]) -> dict[str, Any]:
     """A call's arguments under the names that the tool's schema lists."""
-    names, shape = _OTHER_NAMES.get(tool, _ALL_TOOLS), shape_of(model)
-    values = given if given.keys() <= shape.names else _renamed(given, model, names)
-    if tool == "read_content" and not values.keys() <= shape.names:
+    names, listed = _OTHER_NAMES.get(tool, _ALL_TOOLS), _kinds(model).keys()
+    values = given if given.keys() <= listed else _renamed(given, model, names)
+    if tool == "read_content" and not values.keys() <= listed:
         values = _with_line_range(values)
-    for name, item_model in shape.lists.items():
-        if item_model:
-            values = _with_items(values, model, name, item_model, names)
+    for name in _item_models(model):
+        values = _with_items(values, model, name, names)
     return values
 
 
@@ -226,7 +211,7 @@ def meant_name(name: str, known: Collection[str]) -> str | None:
     return None if usual else similar_name(plain, [one for one in known if one[0] == plain[:1]])
 
 
-def _renamed(given: dict[str, Any], model: type[Arguments], names: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+def _renamed(given: dict[str, Any], model: type[Arguments], names: _Names) -> dict[str, Any]:
     values, fields = dict(given), model.model_fields
     for other in [name for name in given if name in names and name not in fields]:
         if name := next((one for one in names[other] if one in fields), None):
@@ -242,17 +227,12 @@ def _put(values: dict[str, Any], name: str, other_name: str, value: Any) -> None
         raise InvalidArgument(f"'{other_name}' is another way to give '{name}', and the two differ. Pass one.")
 
 
-def _with_items(
-    values: dict[str, Any],
-    model: type[Arguments],
-    list_name: str,
-    item_model: type[Arguments],
-    names: dict[str, tuple[str, ...]],
-) -> dict[str, Any]:
+def _with_items(values: dict[str, Any], model: type[Arguments], list_name: str, names: _Names) -> dict[str, Any]:
     """One item's keys at the top level stand for a list of that item. Beside a list, `path` is each item's path."""
+    item_model = _item_models(model)[list_name]
     own = {name: value for name, value in values.items() if name in model.model_fields}
     loose = _renamed({name: value for name, value in values.items() if name not in own}, item_model, names)
-    items = as_list(own.get(list_name))
+    items = _as_list(own.get(list_name))
     if items is None and loose.keys() & item_model.model_fields.keys():
         for name in loose.keys() - item_model.model_fields.keys():
             if not meant_name(name, item_model.model_fields):
@@ -262,7 +242,7 @@ def _with_items(
         return values
     shared = {"path": loose.pop("path")} if "path" in loose and "path" in item_model.model_fields else {}
     items = [
-        shared | _renamed(item, item_model, names) if isinstance(item, dict) else item for item in map(parsed, items)
+        shared | _renamed(item, item_model, names) if isinstance(item, dict) else item for item in map(_parsed, items)
     ]
     return own | loose | {list_name: items}
 

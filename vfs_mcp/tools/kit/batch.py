@@ -25,7 +25,7 @@ def change_each(
     items: Sequence[T],
     names: Callable[[T], Item],
     planner: Callable[[T, Plan], Item],
-    goals: Callable[[T], list[Goal] | None] = lambda item: None,
+    goals: Callable[[T], list[Goal] | None],
     permanent: bool = False,
     notes: Callable[[], Item] = dict,
 ) -> Reply:

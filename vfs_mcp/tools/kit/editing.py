@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import TypeVar
 
 from ... import limits
 from ...changes.plan import Plan
@@ -14,25 +15,61 @@ from ...errors import Aborted, Conflict, LostRace, TooLarge, VfsError
 from ...fs.confinement import ResolvedPath
 from ...fs.entry import Entry
 from ...fs.rooted import RootedFileSystem
-from ...history.rows import Row
 from ...text.diffs import unified
 from ...text.edits import Edited
-from ...text.splicing import flatten, too_long
+from ...text.splicing import check_size, flatten
 from ...text.syntax import check_syntax
 from .reply import Item, failure
 from .tool import Call
 
+F = TypeVar("F", bound="FileResult")
 _HASH_DIGITS = 64
-ANOTHER_FAILED = "Not changed, because another file of this call failed. Fix that, and send all again."
+_ANOTHER_FAILED = "Not changed, because another file of this call failed. Fix that, and send all again."
 
 
 @dataclass
-class FileEdit:
-    """One file of a call, and then what became of it."""
+class FileResult:
+    """What became of one file of a call."""
 
     name: str
-    place: ResolvedPath | None = None
+    _: KW_ONLY
+    path: str = ""  # where it was written
     error: VfsError | None = None
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    diff: str = ""
+    uri: Item = field(default_factory=dict)  # if it is in the thread folder
+
+    @contextmanager
+    def taking_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except LostRace:
+            raise
+        except VfsError as error:
+            self.error = error
+
+    def check_syntax(self, path: str, old: str, new: str) -> None:
+        warning, note = check_syntax(path, old, new)
+        self.warnings.insert(0, warning or "")
+        self.notes.append(note or "")
+
+    @property
+    def status(self) -> Item:
+        status = "skipped" if isinstance(self.error, Aborted) else "failed" if self.error else "success"
+        return {"path": self.name, "status": status}
+
+    @property
+    def remarks(self) -> Item:
+        """Why it failed, or else its warnings and notes."""
+        return failure(self.error) if self.error else remarks(self.warnings, self.notes)
+
+
+@dataclass
+class FileEdit(FileResult):
+    """A file whose text is changed in place."""
+
+    place: ResolvedPath | None = None
     change: Callable[[str], Edited] | None = None  # what to do to its text
     count: int = 0  # of the diffs or replacements in that
     hashes: list[str | None] = field(default_factory=list)
@@ -40,10 +77,6 @@ class FileEdit:
     encoding: str | None = None
     before_hash: str = ""
     after_hash: str = ""
-    diff: str = ""
-    notes: Sequence[str] = ()
-    warnings: Sequence[str | None] = ()
-    rows: list[Row] = field(default_factory=list)
 
     @property
     def modified(self) -> bool:
@@ -54,21 +87,8 @@ class FileEdit:
         flat = flatten(text)
         return not any(self.hashes) and any(not quote or flat.count(flatten(quote)) != 1 for quote in self.numbered)
 
-    @property
-    def remarks(self) -> Item:
-        """Why it failed, or else its warnings and notes."""
-        if self.error:
-            return failure(self.error)
-        return warning_of(self.warnings) | ({"message": " ".join(self.notes)} if self.notes else {})
 
-
-class _Rewrite(NamedTuple):
-    entry: Entry
-    old: bytes
-    new: bytes
-
-
-def files_named(fs: RootedFileSystem, given: Iterable[str]) -> Iterator[tuple[FileEdit, list[int]]]:
+def files_named(fs: RootedFileSystem, given: Iterable[str]) -> Iterable[tuple[FileEdit, list[int]]]:
     """Each file that the paths lead to, once, with the numbers of the paths that name it."""
     known: dict[str, tuple[FileEdit, list[int]]] = {}
     for number, path in enumerate(given):
@@ -80,41 +100,39 @@ def files_named(fs: RootedFileSystem, given: Iterable[str]) -> Iterator[tuple[Fi
         key = file.place.path if file.place else f"/{path}"  # The slash keeps a failed path apart from the real ones.
         _, numbers = known.setdefault(key, (file, []))
         numbers.append(number)
-    return iter(known.values())
+    return known.values()
 
 
 def edit_together(call: Call, work: Callable[[], Iterable[FileEdit]], *, dry_run: bool, diffs: bool) -> list[FileEdit]:
-    """`work` runs under the lock, and again after a lost race. If any file ends with an error, nothing was changed."""
-    files: list[FileEdit] = []
+    """`work` runs under the lock, and again after a lost race."""
 
-    def planner(plan: Plan) -> None:
-        files.clear()
+    def fill(plan: Plan) -> Iterator[FileEdit]:
         size = 0
         for file, rewrite in plan.fs.each(lambda file: (file, _edit(call, file, diffs)), work()):
-            files.append(file)
-            if rewrite:
-                size += max(len(rewrite.old), len(rewrite.new))
+            if rewrite and file.place:
+                entry, old, new = rewrite
+                size += max(len(old), len(new))
                 check_call_size(len(plan.rows) + 1, size)
-                _plan_write(plan, file, rewrite)
-        if any(file.error for file in files):
-            plan.rows.clear()
+                with file.taking_errors():
+                    plan.fs.rules.check(file.place.spelled, change=True)
+                    plan.write(entry.path, new, entry, old)
+                    file.path = file.place.path
+            yield file
 
-    if error := land_together(call, planner, dry_run):
-        for file in files:
-            file.error = error
-    rows = {row.path: [row] for row in call.rows}
-    failed = any(file.error for file in files)
-    for file in files:
-        file.rows = rows.get(file.place.path, []) if file.place else []
-        if failed and not file.error:
-            file.error = Aborted(ANOTHER_FAILED)
-    return files
+    return land_together(call, fill, dry_run)
 
 
 def land_together(
-    call: Call, planner: Callable[[Plan], None], dry_run: bool, paths: Iterable[str] | None = None
-) -> VfsError | None:
-    """Commit the plan, and give the error if that failed after it had begun. A dry run only makes it."""
+    call: Call, fill: Callable[[Plan], Iterable[F]], dry_run: bool, paths: Iterable[str] | None = None
+) -> list[F]:
+    """Commit the plan that `fill` makes, unless this is a dry run. If one file ends with an error, all of them do."""
+    files: list[F] = []
+
+    def planner(plan: Plan) -> None:
+        files[:] = fill(plan)
+        if any(file.error for file in files):
+            plan.rows.clear()
+
     try:
         if dry_run:
             planner(Plan(call.fs))
@@ -123,17 +141,19 @@ def land_together(
     except VfsError as error:
         if not call.progress.committed:
             raise
-        return error
-    return None
+        for file in files:
+            file.error = error
+    aborted = Aborted(_ANOTHER_FAILED) if any(file.error for file in files) else None
+    uris = {row.path: call.uri_of([row]) for row in call.handed_over(call.rows)}
+    for file in files:
+        file.error, file.uri = file.error or aborted, uris.get(file.path, {})
+    return files
 
 
-def failed_result(name: str, error: VfsError) -> Item:
-    return {"path": name, "status": "skipped" if isinstance(error, Aborted) else "failed"} | failure(error)
-
-
-def warning_of(warnings: Iterable[str | None]) -> Item:
-    text = " ".join(filter(None, warnings))
-    return {"warning": text} if text else {}
+def remarks(warnings: Iterable[str | None] = (), notes: Iterable[str | None] = ()) -> Item:
+    """A result's `warning` and `message`, if it has any. Each sentence is given once."""
+    said = {"warning": dict.fromkeys(filter(None, warnings)), "message": dict.fromkeys(filter(None, notes))}
+    return {key: " ".join(texts) for key, texts in said.items() if texts}
 
 
 def edit_diff(call: Call, old: str, new: str, old_name: str, new_name: str) -> str:
@@ -168,17 +188,16 @@ def read_whole(fs: RootedFileSystem, place: ResolvedPath, name: str, purpose: st
 def edited_bytes(encoding: Encoding, old_data: bytes, old: str, new: str) -> bytes:
     encoding.check_safe_to_write(new, old)
     data = encoding.encode_like(new, old_data)
-    if len(data) > limits.EDIT_BYTES:
-        raise too_long()
+    check_size(len(data))
     return data
 
 
-def _edit(call: Call, file: FileEdit, diffs: bool) -> _Rewrite | None:
-    """None if there is nothing to write, or if the edit failed."""
+def _edit(call: Call, file: FileEdit, diffs: bool) -> tuple[Entry, bytes, bytes] | None:
+    """The file's entry, and its old and new bytes. None if there is nothing to write, or if the edit failed."""
     if not (file.place and file.change) or file.error:
         return None
     call.progress.advance(1)
-    try:
+    with file.taking_errors():
         data, entry = read_whole(call.fs, file.place, file.name, "edit")
         file.before_hash = file.after_hash = hashlib.sha256(data).hexdigest()
         for expected in file.hashes:
@@ -186,27 +205,13 @@ def _edit(call: Call, file: FileEdit, diffs: bool) -> _Rewrite | None:
         encoding = editable_encoding(file.name, data, file.encoding, call.fs.default_encoding)
         old = encoding.decode_exactly(data)
         call.seen.before_edit(file.name, entry.path, data, file.before_hash, partial(file.rests_on_numbers, old))
-        new, file.notes, warnings = file.change(old)
-        if new == old:
-            return None
-        edited = edited_bytes(encoding, data, old, new)
-    except LostRace:
-        raise
-    except VfsError as error:
-        file.error = error
-        return None
-    file.after_hash = hashlib.sha256(edited).hexdigest()
-    warning, note = check_syntax(file.place.path, old, new)
-    file.warnings, file.notes = [warning, *warnings], [*file.notes, note] if note else file.notes
-    if diffs:
-        file.diff = edit_diff(call, old, new, file.name, file.name)
-    return _Rewrite(entry, data, edited)
-
-
-def _plan_write(plan: Plan, file: FileEdit, rewrite: _Rewrite) -> None:
-    assert file.place
-    try:
-        plan.fs.rules.check(file.place.spelled, change=True)
-        plan.write(rewrite.entry.path, rewrite.new, rewrite.entry, rewrite.old)
-    except VfsError as error:
-        file.error = error
+        new, notes, warnings = file.change(old)
+        file.notes += notes
+        if new != old:
+            edited = edited_bytes(encoding, data, old, new)
+            file.after_hash = hashlib.sha256(edited).hexdigest()
+            file.warnings += warnings
+            file.check_syntax(file.place.path, old, new)
+            file.diff = edit_diff(call, old, new, file.name, file.name) if diffs else ""
+            return entry, data, edited
+    return None

@@ -186,22 +186,3 @@ def first_that_fit(names: list[str], room: int) -> list[str]:
         if (room := room - len(compact(name)) - 1) < 0:
             return names[:count]
     return names
-
-
-def fitted_object(answer: Item, budget: int, notes: Item) -> Reply:
-    """One object with `paths`, and perhaps `ids` and a `diff`. What is cut to fit is counted."""
-    answer = dict(answer)
-    ids = answer.get("ids", [])
-    if len(kept := first_that_fit(ids, budget // 6)) < len(ids):
-        answer |= {"ids": kept, "total_ids": len(ids)}
-    paths = answer["paths"]
-    if "diff" not in answer:
-        del answer["paths"]
-        return fitted(paths, budget, notes, answer, key="paths")
-    if len(kept := first_that_fit(paths, budget // 5)) < len(paths):
-        answer |= {"paths": kept, "total_paths": len(paths)}
-    reply = fitted([answer], budget, notes)
-    if reply.text == "[]":
-        raise no_room()
-    reply.text = reply.text[1:-1]
-    return reply

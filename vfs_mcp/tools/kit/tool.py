@@ -30,6 +30,7 @@ A = TypeVar("A", bound=Arguments)
 # `model_construct` keeps a validator out of start-up. ToolMetadata checks these all the same.
 READS = Behavior.model_construct(operations=("read",), read_only=True, idempotent=True)
 EDITS = Behavior.model_construct(operations=("update",), destructive=True)
+CHANGES = Behavior.model_construct(operations=("create", "update", "delete"), destructive=True)
 SETS = Behavior.model_construct(operations=("update",), idempotent=True)
 
 SHORT_THREAD_NOTE = "A file that lands in the thread folder, {thread}/, is sent to the user."
@@ -140,7 +141,7 @@ class Call:
         return {}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Tool:
     name: str
     title: str
@@ -165,15 +166,7 @@ def tool(
     def run(call: Call, given: dict[str, Any]) -> Reply:
         return handler(call, validated(arguments, standard_form(name, arguments, given), "argument", meant_name))
 
-    return Tool(
-        name=name,
-        title=title,
-        description=" ".join(description.split()),
-        behavior=behavior,
-        schema=lambda: flat_schema(arguments),
-        run=run,
-        **more,
-    )
+    return Tool(name, title, " ".join(description.split()), behavior, lambda: flat_schema(arguments), run, **more)
 
 
 def has_history(root: Root) -> bool:

@@ -275,7 +275,7 @@ def _binary(head: bytes, entry: Entry, facts: Item) -> Opened:
     elif likely := unmarked_utf16(head):
         facts["note"] = f"It looks like {likely} text with no BOM. Pass that as encoding."
     if has_archive_name(entry.path):
-        facts["note"] = f"{facts.get('note', '')} {ARCHIVE_HINT}".lstrip()
+        facts = _with_note(facts, ARCHIVE_HINT)
     return Opened(entry, facts)
 
 
