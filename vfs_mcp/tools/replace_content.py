@@ -18,9 +18,9 @@ from ..search.blocks import blocks_of
 from ..search.contents import NotText, texts
 from ..search.walk import Walk
 from ..text.edits import Edited
+from ..text.pattern import CodeFilter
 from ..text.substitution import Substitution
 from .kit.arguments import Arguments, Batch, Line
-from .kit.code_only import CodeFilter
 from .kit.editing import FileEdit, check_call_size, check_hash, edit_together, files_named
 from .kit.notes import change_note, glob_notes, left_out_notes, walk_notes, with_note
 from .kit.reply import Item, Reply, fitted
