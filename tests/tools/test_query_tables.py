@@ -33,6 +33,8 @@ SAVED = {
     "padded title and empty rows": "Sales,,\nRegion,Europe,\n,,\n" + CLEAN + ",,\n,,\n",
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "spaces": CLEAN.replace(",", ", "),
+    "lines of spaces": CLEAN.replace("\n", "\n \n  \n") + " ",
+    "lines of spaces and crlf": GERMAN.replace("\n", "\r\n \r\n"),
 }
 
 
@@ -110,6 +112,7 @@ def test_a_file_as_people_save_it_gives_the_clean_answer(memory, form):
     [
         ("a,b\nx,1\ny,2,3\nz,4,5\nw,6,7\n", "Line 3"),
         ("a,b\nx,1\ny\nz,2\n", "Line: 3"),
+        ("a,b\nx,1\n  \ny\nz,2\n", "Line: 4"),
         ("a,b\nx,01/02/2024\n", "01/02/2024 in the column"),
         ('a,b\nx,"1,234"\n', "1,234 in the column"),
         ("a;b\nx;1.234\n", "1.234 in the column"),
@@ -223,6 +226,19 @@ def test_a_space_after_each_delimiter_is_no_part_of_the_text(memory):
     assert rows(memory, "SELECT n, code FROM 'vfs:///a.csv' JOIN 'vfs:///b.csv' USING (n) WHERE city = 'Oslo'") == [
         [1, "  x"]
     ]
+
+
+@pytest.mark.parametrize("source", ["'vfs:///a.csv'", "read_csv('vfs:///a.csv', header=true)"])
+@pytest.mark.parametrize("above", [0, 30_000])
+def test_a_line_of_spaces_is_no_row_but_stays_inside_quotes(memory, source, above):
+    memory.fill({"a.csv": "k,n\n" + "x,1\n" * above + '5" nail,2\n  \n"a ""b""\n  \nc",3\n \n'})
+    assert rows(memory, f"FROM {source} OFFSET {above}") == [['5" nail', 2], ['a "b"\n  \nc', 3]]
+
+
+@pytest.mark.parametrize("above", ["\n", "  \n\n", "\r\n \r\n"])
+def test_a_header_below_empty_lines_is_no_row_when_options_are_given(memory, above):
+    memory.fill({"a.csv": above + "k,v\nx,y\n"})
+    assert rows(memory, "SELECT k, v FROM read_csv('vfs:///a.csv', header=true)") == [["x", "y"]]
 
 
 def test_a_date_in_json_with_two_readings_stays_text(memory):

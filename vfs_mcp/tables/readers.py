@@ -57,6 +57,10 @@ _FORMS = {
     _MONTH_FIRST: "strptime(translate({}, '-', '/'), '%m/%d/%Y')::DATE",
 }
 Forms = list[str]
+_LINE_OF_SPACES = re2.compile(rb"(?:^|[\r\n]) +(?:[\r\n]|$)")  # This is far quicker to look for.
+_QUOTED_CELL = rb'(?<![^\t;,|\r\n]) *"[^"]*(?:""[^"]*)*"'
+# One match takes in many cells, since each match costs memory.
+_CELLS_OR_SPACES = re.compile(rb'((?:%b[^" ]*){1,999})|(?<![^\r\n]) +(?![^\r\n])' % _QUOTED_CELL)
 # Each type, with the test that a value `v` must pass.
 _NUMBERS = {
     "HUGEINT": r"regexp_full_match(v, '-?\d{1,38}')",
@@ -121,6 +125,13 @@ def csv_sql(connection: DuckDBPyConnection, files: Files, urls: list[str], sql: 
     return f"({' UNION ALL BY NAME '.join(selects)})"
 
 
+def empty_lines_of_spaces(files: Files, url: str) -> None:
+    """DuckDB passes over an empty line, but takes one of spaces for a row. Inside quotes, such a line is a value's."""
+    fits_in_memory = files.info(url)["size"] <= limits.TABLE_CONVERTED_BYTES
+    if fits_in_memory and any(map(_LINE_OF_SPACES.search, files.pieces_of(url))):
+        files.rewrite(url, lambda data: _CELLS_OR_SPACES.sub(rb"\1", data))
+
+
 def _layout(url: str, files: Files) -> tuple[Layout, list[list[str]]]:
     """With the first rows of data."""
     text = files.as_text(url)
@@ -129,14 +140,7 @@ def _layout(url: str, files: Files) -> tuple[Layout, list[list[str]]]:
     delimiter = max(readings, key=lambda mark: _usual_width(readings[mark]))
     width = _usual_width(readings[delimiter])[1]
     rows = [[cell.strip(" ") for cell in row] for row in readings[delimiter if width > 1 else ","]]
-    # A title fills only its first cell, and other text above a table ends with an empty line.
-    full = (at for at, row in enumerate(rows) if len(row) >= width and any(row[width > 1 :]))
-    top = next(full, None)
-    if top is None:
-        raise Ambiguous(f"'{url}' has no header, or one too long to find. Leave it out, or give read_csv header=true.")
-    wide = next((at for at, row in enumerate(rows) if len(row) >= width and row[-1]), 0)
-    top = wide if wide > top and not any(rows[wide - 1]) else top  # A spreadsheet pads the lines above the table.
-    top += _is_upper_header(*rows[top : top + 3]) if len(rows) > top + 2 else 0
+    top = _top_of_table(url, rows, width)
     first, above = rows[top], [" ".join(row).strip() for row in rows[:top] if any(row)]
     numbers = [cell for cell in first if re.fullmatch(r"-?\d[-\d.,:/ ]*", cell)]
     has_header = not numbers or (len(set(numbers)) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in numbers))
@@ -161,11 +165,24 @@ def _layout(url: str, files: Files) -> tuple[Layout, list[list[str]]]:
             f"'{url}' seems to end with a row of totals, which a sum would count again. "
             f"Use read_csv('{url}', skip={top}), and leave that row out with WHERE."
         )
+    if files.thorough or _LINE_OF_SPACES.search((text + end).encode()):
+        empty_lines_of_spaces(files, url)
     # Spreadsheets leave rows of bare delimiters, mostly at the end. A filter for them would slow down every file.
     has_empty_rows = width == 1 or bool(re.search(r"\n[\t;,|][\t;,| ]*\r?$", text + end, re.MULTILINE))
     is_spaced = width > 1 and all(cell.startswith(" ") for cell in readings[delimiter][top][1:])
     skip = top + has_header
     return Layout(delimiter if width > 1 else ",", skip, tuple(names.values()), has_empty_rows, is_spaced), rows[skip:]
+
+
+def _top_of_table(url: str, rows: list[list[str]], width: int) -> int:
+    """A title fills only its first cell, and other text above a table ends with an empty line."""
+    full = (at for at, row in enumerate(rows) if len(row) >= width and any(row[width > 1 :]))
+    top = next(full, None)
+    if top is None:
+        raise Ambiguous(f"'{url}' has no header, or one too long to find. Leave it out, or give read_csv header=true.")
+    wide = next((at for at, row in enumerate(rows) if len(row) >= width and row[-1]), 0)
+    top = wide if wide > top and not any(rows[wide - 1]) else top  # A spreadsheet pads the lines above the table.
+    return top + 1 if len(rows) > top + 2 and _is_upper_header(*rows[top : top + 3]) else top
 
 
 def _is_upper_header(first: list[str], second: list[str], third: list[str]) -> bool:
@@ -176,7 +193,7 @@ def _is_upper_header(first: list[str], second: list[str], third: list[str]) -> b
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """How many rows have the commonest number of cells, and that number. A stray delimiter makes no second column."""
-    rows = [row for row in rows if row]
+    rows = [row for row in rows if row[1:] or "".join(row).strip(" ")]
     for width, count in Counter(len(row) for row in rows if len(row) > 1).most_common(1):
         if count * 2 >= len(rows) or len(rows[0]) == width or (count > 1 and len(rows[-1]) == width):
             return count, width

@@ -14,7 +14,7 @@ from ..content.encoding import Encoding
 from ..errors import InvalidArgument, OutsideRoot, TooLarge
 from . import LESS
 from .files import Files
-from .readers import MISFIT, csv_sql, json_sql, quoted, retyped
+from .readers import MISFIT, csv_sql, empty_lines_of_spaces, json_sql, quoted, retyped
 
 _AT_START: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -33,6 +33,7 @@ _OPTIONS = {
     "json": {"sample_size": "-1", "union_by_name": "true"},
     "parquet": {"union_by_name": "true"},
 }
+_LATE_SURPRISE = re.compile(f"{MISFIT}|Conversion Error|Number of Columns|state machine|(?i:invalid unicode|utf-?8)")
 _NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*\"""")
 _TOKEN = re.compile(_NAME.pattern + rb"|\$(\w*)\$(?s:.*?)\$\1\$|--.*|/\*(?s:.*?)\*/|[();]")
 
@@ -56,9 +57,7 @@ def query(sql: str, room: int, default: Encoding | None, thorough: bool = False)
     except duckdb.Error as error:
         if files.error:
             raise files.error from None
-        if not thorough and re.search(
-            f"{MISFIT}|Conversion Error|state machine|(?i:invalid unicode|utf-?8)", str(error)
-        ):
+        if not thorough and _LATE_SURPRISE.search(str(error)):
             return query(sql, room, default, thorough=True)
         # The rest of DuckDB's message quotes SQL that the caller did not write.
         message = re.split(r"\n+(?:LINE \d+:|  file = |\s*Candidate functions)", str(error))[0]
@@ -89,23 +88,40 @@ def _with_readers(connection: duckdb.DuckDBPyConnection, files: Files, sql: str)
             alias = "" if node["alias"] else " AS " + quoted(names[0].rpartition("/")[2].partition(".")[0] or "_", '"')
         else:
             continue
-        if not names or not all(name.startswith("vfs://") for name in names):
-            continue
-        urls = [url for name in names for url in files.glob(name)]
-        if kind == "csv" and not given:
-            edits[start, end] = csv_sql(connection, files, urls, sql) + alias
-            continue
-        texts = [] if kind == "parquet" or given & {"compression", "encoding"} else urls
-        for url in texts:
-            files.as_text(url)
-        options = {} if given & {"columns", "schema"} else _OPTIONS[kind]
-        call += "".join(f", {name}={value}" for name, value in options.items() if name not in given)
-        call += ", compression='uncompressed'" if texts else ""
-        reader = json_sql(connection, files, call, texts, sql) if kind == "json" and options else f"{call})"
-        edits[start, end] = reader + alias
+        if names and all(name.startswith("vfs://") for name in names):
+            urls = [url for name in names for url in files.glob(name)]
+            edits[start, end] = _reader(connection, files, kind, call, given, urls, sql) + alias
     for (start, end), reader in sorted(edits.items(), reverse=True):
         text = text[:start] + f" {reader} ".encode() + text[end:]
     return _TOKEN.sub(lambda token: b"" if token[0] == b";" else token[0], text).decode()
+
+
+def _reader(
+    connection: duckdb.DuckDBPyConnection,
+    files: Files,
+    kind: str,
+    call: str,
+    given: set[str],
+    urls: list[str],
+    sql: str,
+) -> str:
+    """The SQL in place of one call, which lacks its last bracket. `given` names the options that it has."""
+    if kind == "csv" and not given:
+        return csv_sql(connection, files, urls, sql)
+    texts = [] if kind == "parquet" or given & {"compression", "encoding"} else urls
+    heads = [files.as_text(url) for url in texts]
+    options = {} if given & {"columns", "schema"} else _OPTIONS[kind]
+    if "skip" in options:  # DuckDB would skip an empty first line in place of the header.
+        options = options | {"skip": str(min(map(_empty_lines_above, heads), default=0))}
+    for url in texts if kind == "csv" and not given & {"quote", "escape"} else ():
+        empty_lines_of_spaces(files, url)
+    call += "".join(f", {name}={value}" for name, value in options.items() if name not in given)
+    call += ", compression='uncompressed'" if texts else ""
+    return json_sql(connection, files, call, texts, sql) if kind == "json" and options else f"{call})"
+
+
+def _empty_lines_above(text: str) -> int:
+    return text.removesuffix(text.lstrip(" \r\n")).count("\n")
 
 
 def _end_of_call(text: bytes, start: int) -> int:
