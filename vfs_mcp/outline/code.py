@@ -1,4 +1,4 @@
-"""The definitions in source code, from its tree-sitter tree. queries/README.md says what the queries capture."""
+"""The definitions in source code, and their signatures. queries/README.md says what the queries capture."""
 
 import re
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ _RUST_ITEM = re.compile(rb"\b(?:fn|struct|enum|union|trait|type|mod|static|const
 _FLAGS = re.compile(rb"\bstruct(?=\s+\w+\s*:)")  # What `bitflags!` calls a struct has the form of a trait.
 _DECORATORS = ("decorator", "annotation", "marker_annotation", "attribute_list", "attribute_item")
 _BODIES = ("field_declaration_list", "accessor_list", "arrow_expression_clause", "object_type")
-_STRING_OR_COMMENT = re.compile(
+_PYTHON_STRING_OR_COMMENT = re.compile(
     rb'''"""(?:\\.|[^\\])*?"""|\'\'\'(?:\\.|[^\\])*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\#[^\n]*''',
     re.DOTALL,
 )
-_LINE = re.compile(rb"^([ \t\f]*)((?:(?:async[ \t]+def|def|class)[ \t]+([\w\x80-\xff]+))?.*)", re.MULTILINE)
+_PYTHON_LINE = re.compile(rb"^([ \t\f]*)((?:(?:async[ \t]+def|def|class)[ \t]+([\w\x80-\xff]+))?.*)", re.MULTILINE)
 
 
 def outline_of_code(language: str, text: bytes) -> Outline:
@@ -183,7 +183,7 @@ def python_by_indentation(text: bytes) -> list[Definition]:
     found: list[Found] = []
     around: list[tuple[int, int]] = []  # the indent and the index of each definition that is still open
     decorated: tuple[int, int] | None = None  # the indent and the start of the first decorator that awaits its `def`
-    for line in _LINE.finditer(_STRING_OR_COMMENT.sub(_masked, text)):
+    for line in _PYTHON_LINE.finditer(_PYTHON_STRING_OR_COMMENT.sub(_masked, text)):
         if not (code := line[2].rstrip()):
             continue
         indent, start, end = len(line[1]), line.start(2), line.start(2) + len(code)

@@ -8,6 +8,7 @@ from .archive import OOXML, TRUE, Part, R
 from .layout import EMBEDDED, LOWERED, MERGED_LEFT, MERGED_UP, RAISED, Level, Look, Span, row
 
 A = f"{{{OOXML}/drawingml/2006/main}}"
+C = f"{{{OOXML}/drawingml/2006/chart}}"
 EQUATIONS = (f"{equations.M}oMathPara", f"{equations.M}oMath")
 DIAGRAM = f"{{{OOXML}/drawingml/2006/diagram}}relIds"
 _ALTERNATIVES = f"{{{OOXML}/markup-compatibility/2006}}AlternateContent"
@@ -15,7 +16,6 @@ _BULLETS = {f"{A}bu{name}" for name in ("None", "AutoNum", "Char", "Blip")}
 _NUMBER_STYLES = {"alphaLc": "lowerLetter", "alphaUc": "upperLetter", "romanLc": "lowerRoman", "romanUc": "upperRoman"}
 _NUMBER_STYLES |= {"arabic": "decimal"}
 _LABELS = {"ParenBoth": "(%1)", "ParenR": "%1)", "Period": "%1.", "Minus": "%1-", "Plain": "%1", "": "%1"}
-C = f"{{{OOXML}/drawingml/2006/chart}}"
 
 _Points = dict[int, str]  # A blank category or value has no point.
 

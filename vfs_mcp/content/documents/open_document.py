@@ -30,12 +30,38 @@ _NOT_SHOWN = {f"{TEXT}{name}" for name in ("tracked-changes", "number", "ruby-te
 _BEFORE_ITEM_TEXT = (f"{TEXT}number", f"{TEXT}soft-page-break")  # These may precede a list item's first paragraph.
 _WHITE_SPACE = re.compile(r"[ \t\r\n]+")
 _MAX_REPEATS = 1_024  # The most spaces, or rows or cells of a table in running text, that one element stands for.
-
-CELLS = (f"{TABLE}table-cell", f"{TABLE}covered-table-cell")
+_CELLS = (f"{TABLE}table-cell", f"{TABLE}covered-table-cell")
 _LAST_ROW = 1_048_576
 
 
-class Styles:
+def text_lines(data: bytes) -> Iterator[str]:
+    document = _Document(data)
+    found = [line for body in document.content.iterfind(f"{OFFICE}body") for line in document.blocks(body)]
+    document.styles = _Styles(document.common)  # Headers have styles of their own, whose names the body also uses.
+    for name in ("header", "footer"):
+        parts = (part for part in document.common.iterfind(f"*/{STYLE}master-page/*") if name in part.tag)
+        texts = ("\n".join(document.blocks(part)) for part in parts if part.get(f"{STYLE}display") != "false")
+        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
+    for title, notes in document.notes.items():
+        found += layout.section(title, notes)
+    if not found:
+        raise Unsupported(TEXT_FREE)
+    yield from found
+
+
+def spreadsheet_lines(data: bytes) -> Iterator[str]:
+    """Each cell is saved with the text that it shows, so no number format is needed."""
+    document = _Document(data)
+    tables = document.content.iterfind(f"{OFFICE}body/{OFFICE}spreadsheet/{TABLE}table")
+    readers = [_SheetReader(document, table) for table in tables]
+    found = [reader.read() for reader in readers]
+    document.archive.cells_at = lambda reference: sheets.cells_at(reference, found)
+    for reader, sheet in zip(readers, found, strict=True):
+        sheet.extras.extend(line for shape in reader.shapes for line in document.shape(shape))
+    return sheets.lines(found)
+
+
+class _Styles:
     """A style's key is its family, a slash and its name."""
 
     def __init__(self, *roots: Element) -> None:
@@ -102,10 +128,10 @@ def _levels(style: Element) -> list[Level]:
     return levels
 
 
-class ListNumbers:
+class _ListNumbers:
     """Counts list items as it goes, so ask once for each, in order."""
 
-    def __init__(self, styles: Styles) -> None:
+    def __init__(self, styles: _Styles) -> None:
         self._styles = styles
         self._by_id: dict[str | None, dict[int, int]] = {}
         self._by_style: dict[str | None, dict[int, int]] = {_OUTLINE: {}}  # The last list in each style.
@@ -134,35 +160,20 @@ class ListNumbers:
         return layout.next_label(levels, counts, depth) if levels and depth < _LEVELS else "- "
 
 
-def text_lines(data: bytes) -> Iterator[str]:
-    document = Document(data)
-    found = [line for body in document.content.iterfind(f"{OFFICE}body") for line in document.blocks(body)]
-    document.styles = Styles(document.common)  # Headers have styles of their own, whose names the body also uses.
-    for name in ("header", "footer"):
-        parts = (part for part in document.common.iterfind(f"*/{STYLE}master-page/*") if name in part.tag)
-        texts = ("\n".join(document.blocks(part)) for part in parts if part.get(f"{STYLE}display") != "false")
-        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
-    for title, notes in document.notes.items():
-        found += layout.section(title, notes)
-    if not found:
-        raise Unsupported(TEXT_FREE)
-    yield from found
-
-
-def count(element: Element, attribute: str) -> int:
+def _count(element: Element, attribute: str) -> int:
     return max(1, int(element.get(attribute, 1)))
 
 
-def table_parts(table: Element, name: str) -> Iterator[Element]:
+def _table_parts(table: Element, name: str) -> Iterator[Element]:
     """A table's rows or columns, through the groups that they may be in."""
     for child in table:
         if child.tag == f"{TABLE}table-{name}":
             yield child
         elif child.tag in (f"{TABLE}table-{name}s", f"{TABLE}table-header-{name}s", f"{TABLE}table-{name}-group"):
-            yield from table_parts(child, name)
+            yield from _table_parts(child, name)
 
 
-class Document:
+class _Document:
     """It reads with tracked changes accepted. Notes and comments are collected in `notes` as their marks are met."""
 
     def __init__(self, data: bytes) -> None:
@@ -171,9 +182,9 @@ class Document:
             raise Unsupported(ENCRYPTED)
         self.content = fromstring(self.archive.read("content.xml"))
         self.common = fromstring(self.archive.read("styles.xml") or "<none/>")
-        self.styles = Styles(self.common, self.content)
+        self.styles = _Styles(self.common, self.content)
         self.notes: dict[str, list[str]] = {"Footnotes": [], "Endnotes": [], "Comments": []}
-        self._numbers = ListNumbers(self.styles)
+        self._numbers = _ListNumbers(self.styles)
         self._controls = {item.get(f"{FORM}id"): item for item in self.content.iterfind(f".//{FORM}form/*")}
 
     def blocks(self, element: Element, style: tuple[str, ...] = ()) -> Iterator[str]:
@@ -184,7 +195,7 @@ class Document:
             elif child.tag in (f"{TEXT}list", f"{TEXT}numbered-paragraph"):
                 inherited = filter(None, map(self.styles.list_style, child.iter()))
                 name = child.get(f"{TEXT}style-name") or next(inherited, None)
-                depth = min(count(child, f"{TEXT}level"), _MAX_REPEATS) - 1
+                depth = min(_count(child, f"{TEXT}level"), _MAX_REPEATS) - 1
                 yield from self._list(child, style, name, self._numbers.begin(child, name), depth)
             elif child.tag == f"{TABLE}table":
                 yield from self._table(child)
@@ -253,22 +264,22 @@ class Document:
                     yield from self._paragraph(child, style, "")
 
     def _table(self, table: Element) -> Iterator[str]:
-        for table_row in table_parts(table, "row"):
+        for table_row in _table_parts(table, "row"):
             cells: list[str] = []
             merged_until = 0
-            for cell in (child for child in table_row if child.tag in CELLS):
+            for cell in (child for child in table_row if child.tag in _CELLS):
                 if cell.tag == f"{TABLE}table-cell":
                     text = "\n".join(self.blocks(cell))
-                    merged_until = len(cells) + count(cell, f"{TABLE}number-columns-spanned")
+                    merged_until = len(cells) + _count(cell, f"{TABLE}number-columns-spanned")
                 else:
                     text = MERGED_LEFT if len(cells) < merged_until else MERGED_UP
-                cells += [text] * min(count(cell, f"{TABLE}number-columns-repeated"), _MAX_REPEATS)
-            yield from [layout.row(cells)] * min(count(table_row, f"{TABLE}number-rows-repeated"), _MAX_REPEATS)
+                cells += [text] * min(_count(cell, f"{TABLE}number-columns-repeated"), _MAX_REPEATS)
+            yield from [layout.row(cells)] * min(_count(table_row, f"{TABLE}number-rows-repeated"), _MAX_REPEATS)
 
     def _paragraph(self, paragraph: Element, style: tuple[str, ...], prefix: str | None) -> Iterator[str]:
         """`prefix` is None outside a list."""
         if paragraph.tag == f"{TEXT}h":
-            rank = min(count(paragraph, f"{TEXT}outline-level"), 9)
+            rank = min(_count(paragraph, f"{TEXT}outline-level"), 9)
             label = self._numbers.next_heading(paragraph, rank - 1) if prefix is None else prefix.lstrip()
             prefix = f"{'#' * rank} {label}"
         anchored: list[str] = []
@@ -291,7 +302,7 @@ class Document:
     def _stand_in(self, element: Element, anchored: list[str]) -> str | None:
         """The text for an element that is more than a stretch of running text."""
         if element.tag == f"{TEXT}s":
-            return " " * min(count(element, f"{TEXT}c"), _MAX_REPEATS)
+            return " " * min(_count(element, f"{TEXT}c"), _MAX_REPEATS)
         if element.tag == f"{TEXT}note":
             is_endnote = element.get(f"{TEXT}note-class") == "endnote"
             return self._note(element, "Endnotes", "e") if is_endnote else self._note(element, "Footnotes", "")
@@ -316,20 +327,8 @@ class Document:
         return label
 
 
-def spreadsheet_lines(data: bytes) -> Iterator[str]:
-    """Each cell is saved with the text that it shows, so no number format is needed."""
-    document = Document(data)
-    tables = document.content.iterfind(f"{OFFICE}body/{OFFICE}spreadsheet/{TABLE}table")
-    readers = [_SheetReader(document, table) for table in tables]
-    found = [reader.read() for reader in readers]
-    document.archive.cells_at = lambda reference: sheets.cells_at(reference, found)
-    for reader, sheet in zip(readers, found, strict=True):
-        sheet.extras.extend(line for shape in reader.shapes for line in document.shape(shape))
-    return sheets.lines(found)
-
-
 class _SheetReader:
-    def __init__(self, document: Document, table: Element) -> None:
+    def __init__(self, document: _Document, table: Element) -> None:
         self._document = document
         self._table = table
         hiding = document.content.iterfind(f"*/{STYLE}style/{STYLE}table-properties[@{TABLE}display='false']/..")
@@ -339,12 +338,12 @@ class _SheetReader:
         self._column_styles: dict[int, str | None] = {}
 
     def read(self) -> Sheet:
-        for columns, column in _places(table_parts(self._table, "column"), "columns", LAST_COLUMN):
+        for columns, column in _places(_table_parts(self._table, "column"), "columns", LAST_COLUMN):
             self._column_styles |= dict.fromkeys(columns, column.get(f"{TABLE}default-cell-style-name"))
             if _is_hidden(column):
                 self._sheet.hidden_columns.update(columns)
-        for numbers, table_row in _places(table_parts(self._table, "row"), "rows", _LAST_ROW):
-            for columns, cell in _places((cell for cell in table_row if cell.tag in CELLS), "columns", LAST_COLUMN):
+        for numbers, table_row in _places(_table_parts(self._table, "row"), "rows", _LAST_ROW):
+            for columns, cell in _places((cell for cell in table_row if cell.tag in _CELLS), "columns", LAST_COLUMN):
                 if numbers and columns:
                     self._read_cell(cell, numbers, columns)
             if _is_hidden(table_row):
@@ -353,7 +352,7 @@ class _SheetReader:
 
     def _read_cell(self, cell: Element, numbers: range, columns: range) -> None:
         top, left = numbers[0], columns[0]
-        height, width = count(cell, f"{TABLE}number-rows-spanned"), count(cell, f"{TABLE}number-columns-spanned")
+        height, width = _count(cell, f"{TABLE}number-rows-spanned"), _count(cell, f"{TABLE}number-columns-spanned")
         if height > 1 or width > 1:
             self._sheet.merges.append(Area(top, left, top + height - 1, left + width - 1))
         own_text = Element(cell.tag, cell.attrib)
@@ -396,7 +395,7 @@ def _places(elements: Iterator[Element], unit: str, last: int) -> Iterator[tuple
     """One element may stand for many equal rows or columns. This gives the numbers of each."""
     start = 1
     for element in elements:
-        end = start + count(element, f"{TABLE}number-{unit}-repeated")
+        end = start + _count(element, f"{TABLE}number-{unit}-repeated")
         yield range(start, min(end, last + 1)), element
         start = end
 

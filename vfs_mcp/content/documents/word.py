@@ -24,13 +24,34 @@ _NOT_SHOWN = {f"{W}{name}" for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr"
 _TABLE_COLUMNS = 63  # Word's own limit
 
 
-def setting(element: Element | None, *path: str) -> str | None:
+def lines(data: bytes) -> Iterator[str]:
+    main = main_part(data)
+    styles = _Styles(main.related_root("styles"))
+    numbering = main.related_root("numbering")
+    numbers: dict[str, dict[str | None, int]] = {mark: {} for mark in _MARKS.values()}
+
+    def story(part: Part) -> _Story:
+        return _Story(part, styles, _Prefixes(styles, numbering), numbers)
+
+    found = list(story(main).blocks(main.root()))
+    for name in ("header", "footer"):
+        texts = ("\n".join(story(part).blocks(part.root())) for part in main.related(name))
+        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
+    for name, mark in _MARKS.items():
+        for part in main.related(f"{name}s"):
+            found += layout.section(f"{name.title()}s", story(part).notes(part.root(), mark))
+    if not found:
+        raise Unsupported(TEXT_FREE)
+    yield from found
+
+
+def _setting(element: Element | None, *path: str) -> str | None:
     """The `w:val` at a path beneath an element."""
     found = None if element is None else element.find("/".join(W + step for step in path))
     return None if found is None else found.get(f"{W}val")
 
 
-def is_on(switch: Element | None) -> bool:
+def _is_on(switch: Element | None) -> bool:
     """A switch that is present is on, unless its value says otherwise."""
     return switch is not None and switch.get(f"{W}val") not in _OFF
 
@@ -39,7 +60,7 @@ def _font(fonts: Element | None) -> str | None:
     return None if fonts is None else fonts.get(f"{W}ascii") or fonts.get(f"{W}hAnsi")
 
 
-class Styles:
+class _Styles:
     def __init__(self, styles: Element) -> None:
         self._styles = {style.get(f"{W}styleId"): style for style in styles.iterfind(f"{W}style")}
 
@@ -49,21 +70,21 @@ class Styles:
         while name is not None and name in self._styles and name not in seen:
             seen.add(name)
             yield self._styles[name]
-            name = setting(self._styles[name], "basedOn")
+            name = _setting(self._styles[name], "basedOn")
 
     def look_and_font(self, run: Element, paragraph_style: str | None) -> tuple[Look, str | None]:
         own = _run_properties([run])
-        of_characters = _run_properties(self.lineage(setting(run, "rPr", "rStyle")))
+        of_characters = _run_properties(self.lineage(_setting(run, "rPr", "rStyle")))
         of_paragraph = _run_properties(self.lineage(paragraph_style))
         merged = of_paragraph | of_characters | own
 
         def toggled(name: str) -> bool:
             # Where both styles turn one of these on, Word turns it off again.
             if name in own:
-                return is_on(own[name])
-            return is_on(of_characters.get(name)) != is_on(of_paragraph.get(name))
+                return _is_on(own[name])
+            return _is_on(of_characters.get(name)) != _is_on(of_paragraph.get(name))
 
-        struck = toggled("strike") or is_on(merged.get("dstrike"))
+        struck = toggled("strike") or _is_on(merged.get("dstrike"))
         return Look(struck, _shift(merged, own), toggled("vanish")), _font(merged.get("rFonts"))
 
 
@@ -90,19 +111,19 @@ def _shift(merged: dict[str, Element], own: dict[str, Element]) -> str:
 def _schemes(numbering: Element) -> dict[str | None, Element]:
     """The numbering schemes by id. One that only names a list style stands for the scheme that defines that style."""
     schemes = numbering.findall(f"{W}abstractNum")
-    by_style = {name: scheme for scheme in schemes if (name := setting(scheme, "styleLink"))}
-    return {one.get(f"{W}abstractNumId"): by_style.get(setting(one, "numStyleLink") or "", one) for one in schemes}
+    by_style = {name: scheme for scheme in schemes if (name := _setting(scheme, "styleLink"))}
+    return {one.get(f"{W}abstractNumId"): by_style.get(_setting(one, "numStyleLink") or "", one) for one in schemes}
 
 
 def _level(definition: Element | None) -> Level:
     if definition is None:
         return Level("-", "bullet")
-    label = setting(definition, "lvlText") or ""
+    label = _setting(definition, "lvlText") or ""
     style = next((found.get(f"{W}val", "") for found in definition.iter(f"{W}numFmt")), "decimal")
     if style == "bullet":
         return Level(symbols.bullet(label, _font(definition.find(f"{W}rPr/{W}rFonts"))), style)
-    start, restart = int(setting(definition, "start") or 0), int(setting(definition, "lvlRestart") or _LEVELS)
-    return Level(label, style, start, restart, is_on(definition.find(f"{W}isLgl")))
+    start, restart = int(_setting(definition, "start") or 0), int(_setting(definition, "lvlRestart") or _LEVELS)
+    return Level(label, style, start, restart, _is_on(definition.find(f"{W}isLgl")))
 
 
 class _List:
@@ -112,19 +133,19 @@ class _List:
         self.scheme = scheme
         found = (*scheme.iterfind(f"{W}lvl"), *settings.iter(f"{W}lvl"))
         definitions = {int(one.get(f"{W}ilvl", 0)): one for one in found}
-        self.depths = {setting(one, "pStyle"): depth for depth, one in definitions.items()}
+        self.depths = {_setting(one, "pStyle"): depth for depth, one in definitions.items()}
         self.levels = [_level(definitions.get(depth)) for depth in range(_LEVELS)]
         self.restarts = []  # The depths that start again at the list's first item.
         for override in settings.iterfind(f"{W}lvlOverride"):
-            if (start := setting(override, "startOverride")) and (depth := int(override.get(f"{W}ilvl", 0))) < _LEVELS:
+            if (start := _setting(override, "startOverride")) and (depth := int(override.get(f"{W}ilvl", 0))) < _LEVELS:
                 self.levels[depth] = self.levels[depth]._replace(start=int(start))
                 self.restarts.append(depth)
 
 
-class Prefixes:
+class _Prefixes:
     """Counts list items as it goes, so ask once for each paragraph, in order."""
 
-    def __init__(self, styles: Styles, numbering: Element) -> None:
+    def __init__(self, styles: _Styles, numbering: Element) -> None:
         self._styles = styles
         self._settings = {item.get(f"{W}numId"): item for item in numbering.iterfind(f"{W}num")}
         self._schemes = _schemes(numbering)
@@ -132,16 +153,16 @@ class Prefixes:
         self._counts: dict[Element, dict[int, int]] = {}  # Lists with one scheme share their count.
 
     def of(self, paragraph: Element) -> str:
-        sources = [paragraph, *self._styles.lineage(setting(paragraph, "pPr", "pStyle"))]
+        sources = [paragraph, *self._styles.lineage(_setting(paragraph, "pPr", "pStyle"))]
 
         def inherited(*path: str) -> str | None:
-            return next(filter(None, (setting(source, *path) for source in sources)), None)
+            return next(filter(None, (_setting(source, *path) for source in sources)), None)
 
         depth, label = 0, ""
         if found := self._list(inherited("pPr", "numPr", "numId")):
             # A style has the level that names it.
             linked = (found.depths.get(style.get(f"{W}styleId")) for style in sources[1:])
-            asked = (setting(paragraph, "pPr", "numPr", "ilvl"), *linked, inherited("pPr", "numPr", "ilvl"), 0)
+            asked = (_setting(paragraph, "pPr", "numPr", "ilvl"), *linked, inherited("pPr", "numPr", "ilvl"), 0)
             depth = min(max(int(next(one for one in asked if one is not None)), 0), _LEVELS - 1)
             label = layout.next_label(found.levels, self._counts[found.scheme], depth)
         named = re.fullmatch(r"heading ([1-9])|title", (inherited("name") or "").lower())
@@ -154,33 +175,12 @@ class Prefixes:
         if key is None or key not in self._settings:
             return None
         if key not in self._lists:
-            scheme = self._schemes.get(setting(self._settings[key], "abstractNumId"), Element("none"))
+            scheme = self._schemes.get(_setting(self._settings[key], "abstractNumId"), Element("none"))
             self._lists[key] = _List(self._settings[key], scheme)
             counts = self._counts.setdefault(scheme, {})
             for depth in self._lists[key].restarts:
                 counts.pop(depth, None)
         return self._lists[key]
-
-
-def lines(data: bytes) -> Iterator[str]:
-    main = main_part(data)
-    styles = Styles(main.related_root("styles"))
-    numbering = main.related_root("numbering")
-    numbers: dict[str, dict[str | None, int]] = {mark: {} for mark in _MARKS.values()}
-
-    def story(part: Part) -> _Story:
-        return _Story(part, styles, Prefixes(styles, numbering), numbers)
-
-    found = list(story(main).blocks(main.root()))
-    for name in ("header", "footer"):
-        texts = ("\n".join(story(part).blocks(part.root())) for part in main.related(name))
-        found += layout.section(f"{name.title()}s", dict.fromkeys(filter(None, texts)))
-    for name, mark in _MARKS.items():
-        for part in main.related(f"{name}s"):
-            found += layout.section(f"{name.title()}s", story(part).notes(part.root(), mark))
-    if not found:
-        raise Unsupported(TEXT_FREE)
-    yield from found
 
 
 def _within(element: Element, tag: str) -> Iterator[Element]:
@@ -197,8 +197,8 @@ class _Story:
     """One part's flow of text, as it reads with tracked changes accepted."""
 
     part: Part
-    styles: Styles
-    prefixes: Prefixes
+    styles: _Styles
+    prefixes: _Prefixes
     numbers: dict[str, dict[str | None, int]]  # for each kind of note, from its id to its place in reading order
 
     def blocks(self, element: Element) -> Iterator[str]:
@@ -227,14 +227,14 @@ class _Story:
 
     def _cells(self, table_row: Element) -> Iterator[str]:
         """Each place that a merged cell covers is marked, so that columns still line up."""
-        yield from [""] * min(int(setting(table_row, "trPr", "gridBefore") or 0), _TABLE_COLUMNS)
+        yield from [""] * min(int(_setting(table_row, "trPr", "gridBefore") or 0), _TABLE_COLUMNS)
         for cell in _within(table_row, f"{W}tc"):
             yield _merge_mark(cell) or "\n".join(self.blocks(cell))
-            yield from [MERGED_LEFT] * (min(int(setting(cell, "tcPr", "gridSpan") or 1), _TABLE_COLUMNS) - 1)
+            yield from [MERGED_LEFT] * (min(int(_setting(cell, "tcPr", "gridSpan") or 1), _TABLE_COLUMNS) - 1)
 
     def _paragraph(self, paragraph: Element) -> Iterator[str]:
         anchored: list[str] = []
-        style = setting(paragraph, "pPr", "pStyle")
+        style = _setting(paragraph, "pPr", "pStyle")
         text = layout.marked(self._spans(paragraph, style, anchored)).strip("\n").rstrip()
         if text or all(paragraph.find(f"{W}pPr/{W}rPr/{W}{name}") is None for name in ("del", "moveFrom")):
             prefix = self.prefixes.of(paragraph)  # an empty item takes a number too
@@ -287,10 +287,10 @@ def _stand_in(element: Element) -> str:
     tag = element.tag
     if tag == f"{W}checkBox":
         state = element.find(f"{W}checked")
-        return TICKED if is_on(element.find(f"{W}default") if state is None else state) else UNTICKED
+        return TICKED if _is_on(element.find(f"{W}default") if state is None else state) else UNTICKED
     if tag == f"{W}ddList":
         entries = [entry.get(f"{W}val", "") for entry in element.iterfind(f"{W}listEntry")]
-        chosen = int(setting(element, "result") or setting(element, "default") or 0)
+        chosen = int(_setting(element, "result") or _setting(element, "default") or 0)
         return entries[chosen] if 0 <= chosen < len(entries) else ""
     if tag.endswith("}docPr"):
         return layout.picture(element.get("title"), element.get("descr"))
