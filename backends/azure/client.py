@@ -13,8 +13,16 @@ from azure.storage.blob.aio import BlobServiceClient
 from vfs_mcp import limits
 from vfs_mcp.errors import Denied, Unavailable, Unsupported, VfsError
 
-from ..buckets.connection import ANSWER_SECONDS, CONNECT_SECONDS, Connection, caused_by
-from ..buckets.faults import GarbledAnswer, Refused, archived, untrusted_certificate
+from ..buckets.connection import (
+    ANSWER_SECONDS,
+    CONNECT_SECONDS,
+    Connection,
+    GarbledAnswer,
+    Refused,
+    archived,
+    caused_by,
+    untrusted_certificate,
+)
 
 _LOST_RACE = frozenset({
     "ConditionNotMet", "SourceConditionNotMet", "TargetConditionNotMet", "BlobAlreadyExists", "PathAlreadyExists",

@@ -1,34 +1,44 @@
-"""Azure's requests."""
+"""Azure's requests, and what a blob has beside its bytes."""
 
 import base64
 import io
 import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from azure.core import MatchConditions
 from azure.core.credentials import AzureSasCredential
-from azure.storage.blob import BlobBlock, generate_blob_sas
+from azure.storage.blob import BlobBlock, BlobProperties, ContentSettings, StandardBlobTier, generate_blob_sas
 
 from vfs_mcp import limits
 from vfs_mcp.errors import Denied, Unavailable
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import ancestors, show
 
-from ..buckets.bucket import ABSENT, Bucket, Condition, Page, Publish
-from ..buckets.faults import Refused, refusals_as_errors, suppress_lost_race
-from .access import would_widen
+from ..buckets.bucket import ABSENT, AFTER_EVERY_NAME, Bucket, Condition, Listed, Page, Properties, Publish
+from ..buckets.connection import Refused, refusals_as_errors, suppress_lost_race
 from .client import AzureClient
-from .listing import BlobLister
-from .properties import FOLDER_METADATA, copy_arguments, entry_of, is_folder_blob, version_of, write_arguments
 
 _BLOCK_NAME_BYTES = 32
 _COPY_POLL_SECONDS = 0.2
 _CLOCK_SKEW = timedelta(minutes=15)  # as far as Azure lets a client's clock be off
+# Azure may compare names in UTF-16, in which the characters from here on sort differently than in Python.
+_SORTS_DIFFERENTLY = re.compile("[\ue000-\U0010ffff]")
+_PAGE_BLOBS = 1_000
+FOLDER_METADATA = {"hdi_isfolder": "true"}
+_SETTINGS = {
+    "ContentType": "content_type",
+    "CacheControl": "cache_control",
+    "ContentDisposition": "content_disposition",
+    "ContentEncoding": "content_encoding",
+    "ContentLanguage": "content_language",
+}
+_TIERS_KEPT = ("Hot", "Cool", "Cold")  # a blob that is written into Archive cannot be read
+_WITHOUT_DEFAULTS = {"group:": "r--"}  # Azure's umask leaves this much where a folder has no default entries.
 
 
 class AzureContainer(Bucket):
@@ -266,3 +276,148 @@ def _arguments_for(condition: Condition) -> dict[str, Any]:
     if condition == ABSENT:
         return {"match_condition": MatchConditions.IfMissing}
     return {"etag": condition, "match_condition": MatchConditions.IfNotModified}
+
+
+class _Token(NamedTuple):
+    marker: str | None  # Azure's own
+    start: str
+    markers_held_back: list[Listed]
+
+
+class BlobLister:
+    """Give Azure's listings the form that S3's have.
+
+    A folder may be kept by an empty blob `a`, where S3 has the marker `a/`. It is listed here as `a/`, which sorts
+    after `a.txt`, so it may belong on a later page than the one on which Azure sent it.
+    """
+
+    def __init__(self, client: AzureClient, is_folder_blob_at: Callable[[str], bool]) -> None:
+        self._client, self._is_folder_blob_at = client, is_folder_blob_at
+        self._takes_start = True
+
+    def page(self, prefix: str, one_level: bool, limit: int | None, start: str, token: _Token | None) -> Page:
+        if token is None:
+            token = _Token(None, start, self._markers_passed_over(prefix, start, one_level))
+        found, next_marker = self._fetch(prefix, one_level, limit, token)
+        blobs = [blob for blob in found if isinstance(blob, BlobProperties)]
+        items = {one.name: Listed(one.name) for one in found if not isinstance(one, BlobProperties)}
+        items |= {item.key: item for item in (*token.markers_held_back, *map(_listed, blobs))}
+        listed = [items[key] for key in sorted(items) if key >= token.start]
+        names = [blob.name for blob in blobs]
+        if not next_marker:
+            return Page(listed, None, names == sorted(names))
+        last = max((one.name for one in found), default="")
+        held_back = [item for item in listed if item.key > last]
+        shown = [item for item in listed if item.key <= last]
+        return Page(shown, _Token(next_marker, token.start, held_back), names == sorted(names))
+
+    def _markers_passed_over(self, prefix: str, start: str, one_level: bool) -> list[Listed]:
+        """A listing that starts at `a.txt` would miss the folder blob `a`."""
+        keys = [start[:at] for at in range(len(prefix) + 1, len(start)) if start[at] < "/" and start[at - 1] != "/"]
+        if one_level:
+            keys = [key for key in keys if "/" not in key[len(prefix) :]]
+        return [Listed(f"{key}/", 0) for key in keys if not key.endswith(".") and self._is_folder_blob_at(key)]
+
+    def _fetch(self, prefix: str, one_level: bool, limit: int | None, token: _Token) -> tuple[list[Any], str | None]:
+        container = self._client.container
+        options = {
+            "name_starts_with": prefix or None,
+            "include": ["metadata"],
+            "results_per_page": limit or _PAGE_BLOBS,
+        }
+        if self._takes_start and (start_from := _start_from(prefix, token.start, one_level)) != prefix:
+            options["start_from"] = start_from
+
+        async def fetch() -> tuple[list[Any], str | None]:
+            listing = container.walk_blobs(delimiter="/", **options) if one_level else container.list_blobs(**options)
+            pages = listing.by_page(token.marker)
+            return [one async for one in await anext(pages)], pages.continuation_token
+
+        try:
+            return self._client.send(fetch)
+        except Refused as refusal:
+            if refusal.status != 400 or "start_from" not in options:
+                raise
+        self._takes_start = False  # then the blobs before the start are listed too, and dropped
+        return self._fetch(prefix, one_level, limit, token)
+
+
+def _listed(blob: Any) -> Listed:
+    if is_folder_blob(blob):
+        return Listed(blob.name.removesuffix("/") + "/", 0)
+    return Listed(blob.name, blob.size, version_of(blob.etag), blob.last_modified.timestamp())
+
+
+def _start_from(prefix: str, start: str, one_level: bool) -> str:
+    """A position that Azure takes, and that leaves out nothing that follows `start`."""
+    rest = start[len(prefix) :]
+    folder, end_of_folder, _ = rest.partition(f"/{AFTER_EVERY_NAME}")
+    if end_of_folder:
+        rest = folder + "0"  # This is the character after "/".
+    if one_level:
+        rest = rest.partition("/")[0]
+    return prefix + _SORTS_DIFFERENTLY.split(rest)[0]
+
+
+def version_of(etag: str) -> str:
+    """A listing gives an ETag without its quotes, and a header with them."""
+    return '"' + etag.strip('"') + '"'
+
+
+def is_folder_blob(blob: Any) -> bool:
+    """Data Lake accounts, blobfuse, Hadoop and older adlfs keep a folder as an empty blob with the folder's name."""
+    flags = {name.lower(): value for name, value in (blob.metadata or {}).items()}
+    return not blob.size and "true" in (flags.get("hdi_isfolder"), flags.get("is_directory"))
+
+
+def entry_of(path: str, blob: Any) -> Entry:
+    attributes = {name: value for name, field in _SETTINGS.items() if (value := blob.content_settings[field])}
+    if blob.metadata:
+        attributes["Metadata"] = dict(blob.metadata)
+    if blob.blob_tier in _TIERS_KEPT and not blob.blob_tier_inferred:
+        attributes["AccessTier"] = blob.blob_tier
+    if blob.encryption_scope:
+        attributes["EncryptionScope"] = blob.encryption_scope
+    if blob.blob_type != "BlockBlob":
+        attributes["BlobType"] = blob.blob_type.value
+    md5 = blob.content_settings.content_md5
+    properties = Properties(attributes, blob.tag_count or 0, md5.hex() if md5 else None)
+    return Entry(path, "file", blob.size, version_of(blob.etag), blob.last_modified.timestamp(), native=properties)
+
+
+def copy_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """What a copy loses unless it states it."""
+    tier = attributes.get("AccessTier")
+    return {"tags": attributes.get("Tags"), "standard_blob_tier": StandardBlobTier(tier) if tier else None}
+
+
+def write_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return copy_arguments(attributes) | {
+        "content_settings": ContentSettings(**{field: attributes.get(name) for name, field in _SETTINGS.items()}),
+        "metadata": attributes.get("Metadata"),
+        "encryption_scope": attributes.get("EncryptionScope"),
+    }
+
+
+def would_widen(own: str, folder: str) -> bool:
+    """Compare a Data Lake file's access list with the one that a new file would get. The blob API cannot set one.
+
+    Each list is as in the header `x-ms-acl`: `user::rw-,group:ID:r--,mask::r--,default:other::---`.
+    """
+    defaults = {name.removeprefix("default:"): rights for name, rights in _entries(folder).items() if "default" in name}
+    return not _rights(defaults or _WITHOUT_DEFAULTS) <= _rights(_entries(own))
+
+
+def _entries(acl: str) -> dict[str, str]:
+    return {name: rights for name, _, rights in (entry.rpartition(":") for entry in acl.split(","))}
+
+
+def _rights(entries: dict[str, str]) -> set[tuple[str, str]]:
+    """Who but the owner may read or write."""
+    mask = entries.get("mask:", "rw")
+    granted = {(name, right) for name, rights in entries.items() for right in "rw" if right in rights}
+    return {
+        (name, right)
+        for name, right in granted
+        if name not in ("user:", "mask:") and (right in mask or name == "other:")
+    }

@@ -1,22 +1,31 @@
-"""The backend for an object store. It never creates or deletes a bucket."""
+"""The backend for an object store. It never creates or deletes a bucket.
 
+Its writes, copies and deletes hold to their conditions, and survive a lost answer. Each object lists the ids of its
+latest writes, newest first, in its user metadata. From this trail, a writer whose answer was lost can tell whether its
+own write landed, so an append is never made twice.
+"""
+
+import codecs
+import hashlib
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from vfs_mcp import limits
+from vfs_mcp.errors import TooLarge, Unavailable
 from vfs_mcp.fs.backend import Backend, Capabilities, Scan, changed_meanwhile, wrong_length
 from vfs_mcp.fs.entry import Entry, Kind
+from vfs_mcp.fs.paths import show
 from vfs_mcp.fs.types import type_by_name
 from vfs_mcp.metadata import BackendMetadata
 
-from .batch import side_by_side
 from .bucket import Bucket, require_known_access
 from .conditions import Conditions, Verdict
-from .content_encoding import HEAD_BYTES, can_be_encoded, peek
-from .faults import suppress_lost_race
+from .connection import Refused, Unanswered, side_by_side, suppress_lost_race
 from .listing import KeyScan, folder_entries
-from .writing import Writer
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +39,12 @@ _VERDICTS: dict[Verdict, str] = {
     "never matched": "BROKEN: this store refuses even a true condition, so no file can be overwritten",
     "overwrites denied": "allowed for new files only: this bucket's policy denies overwriting a file",
 }
+PART_BYTES = 8 * limits.MIB
+MOST_PARTS = 10_000  # S3's limit for one upload
+_TRAIL_WRITES = 64
+HEAD_BYTES = 512
+_SIGNATURES = {"gzip": b"\x1f\x8b", "x-gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
+_WITHOUT_SIGNATURE = ("br", "deflate")
 
 
 class BucketBackend(Backend):
@@ -182,3 +197,170 @@ def _first_found(path: str, first: Callable[[str], Entry | None], second: Callab
     if entry is None:
         raise FileNotFoundError(path)
     return entry
+
+
+class Writer:
+    def __init__(self, bucket: Bucket, conditions: Conditions) -> None:
+        self._bucket, self._conditions = bucket, conditions
+
+    def write(
+        self, path: str, chunks: Iterable[bytes], replaces: Entry | None, attributes: Mapping[str, Any], tag: str
+    ) -> None:
+        write_id = _mark_of(tag) + secrets.token_urlsafe(6)
+        earlier = self._trail_of(replaces) or [_id_of_foreign(replaces)]
+        metadata = self._with_trail(attributes.get("Metadata", {}), [write_id, *earlier])
+        try:
+            self._send(
+                path, parts_of(chunks, self._bucket.equal_part_bytes), replaces, {**attributes, "Metadata": metadata}
+            )
+        except Refused as refusal:
+            if refusal.may_have_landed:
+                self._check_it_landed(path, replaces, write_id, earlier[0])
+            elif not refusal.is_lost_race:
+                raise refusal.error from None
+            elif write_id not in self._trail_of(self._bucket.head(path)):  # a gateway may have sent the request twice
+                raise changed_meanwhile(path) from None
+        except Unanswered as outage:
+            if not outage.may_have_landed:
+                raise
+            self._check_it_landed(path, replaces, write_id, earlier[0])
+
+    def was_written_with(self, entry: Entry, tag: str) -> bool | None:
+        """An object whose own metadata leaves no room for a trail has none, and then nobody can tell."""
+        if trail := self._trail_of(entry):
+            return trail[0].startswith(_mark_of(tag))
+        metadata = self._bucket.properties(entry).attributes.get("Metadata", {})
+        return False if self._with_trail(metadata, [_mark_of(tag) * 3]) != metadata else None
+
+    def copy(self, source: Entry, path: str, replaces: Entry | None) -> str:
+        """Copy inside the store. Many ignore a condition on the destination, so that is also checked just before."""
+        try:
+            with self._bucket.copying(source, self._bucket.key(path)) as publish:
+                self._conditions.expect(path, replaces)
+                return self._conditions.send("copy", publish, replaces, source)
+        except Refused as refusal:
+            if not refusal.is_lost_race:
+                raise refusal.error from None
+            now = self._bucket.head(path)
+            if refusal.may_have_landed and now and self._is_copy_of(source, now):  # our own earlier attempt made it
+                return str(now.version)
+            if (now and now.version) == (replaces and replaces.version):
+                raise changed_meanwhile(source.path) from None
+            raise (_outcome_unknown(path) if refusal.may_have_landed else changed_meanwhile(path)) from None
+
+    def remove(self, entry: Entry) -> None:
+        self._conditions.expect(entry.path, entry)  # MinIO ignores a condition on a delete
+        with suppress_lost_race():
+            self._conditions.send("delete", partial(self._bucket.delete, self._bucket.key(entry.path)), entry)
+            return
+        if self._bucket.version(entry.path) is not None:
+            raise changed_meanwhile(entry.path)
+
+    def _is_copy_of(self, source: Entry, entry: Entry) -> bool:
+        if entry.version == source.version:
+            return True
+        original = source if source.native else self._bucket.head(source.path)
+        if original is None or original.version != source.version:
+            return False
+        return entry.native.checksum is not None and entry.native.checksum == original.native.checksum
+
+    def _send(self, path: str, parts: Iterator[bytes], replaces: Entry | None, attributes: Mapping[str, Any]) -> None:
+        key = self._bucket.key(path)
+        first, second = next(parts), next(parts, None)
+        if second is None:
+            self._conditions.put(path, replaces, partial(self._bucket.put, key, first, attributes))
+            return
+        all_parts = chain([first, second], parts)
+        with self._bucket.uploading(key, all_parts, attributes, self._conditions.on(replaces)) as publish:
+            self._conditions.expect(path, replaces)
+            self._conditions.send("upload", publish, replaces)
+
+    def _check_it_landed(self, path: str, replaces: Entry | None, write_id: str, previous_id: str) -> None:
+        """After a lost answer, return if the write landed. It is a lost race only if it did not, and never can."""
+        try:
+            now = self._bucket.head(path)
+        except OSError:
+            raise _outcome_unknown(path) from None
+        trail = self._trail_of(now)
+        if write_id in trail:
+            return
+        # A request still under way can land for as long as the version that we read is there. And only a trail that
+        # reaches back to that version names every write since.
+        has_moved_on = now is not None and now.version != (replaces.version if replaces else None)
+        if has_moved_on and previous_id in trail:
+            raise changed_meanwhile(path)
+        raise _outcome_unknown(path)
+
+    def _trail_of(self, entry: Entry | None) -> list[str]:
+        if entry is None:
+            return []
+        for name, value in self._bucket.properties(entry).attributes.get("Metadata", {}).items():
+            if name.lower() == self._bucket.trail_name and value:
+                return str(value).split(",")
+        return []
+
+    def _with_trail(self, metadata: Mapping[str, str], trail: list[str]) -> dict[str, str]:
+        """The object's own metadata, and as much of the trail as there is room for."""
+        result = {name: value for name, value in metadata.items() if name.lower() != self._bucket.trail_name}
+        count = min(_TRAIL_WRITES, self._bucket.room_for_trail(result) // (len(trail[0]) + 1))
+        if count > 0:
+            result[self._bucket.trail_name] = ",".join(trail[:count])
+        return result
+
+
+def _outcome_unknown(path: str) -> Unavailable:
+    return Unavailable(
+        f"The store failed during a write: '{show(path)}' may or may not be written. Read it before you retry."
+    )
+
+
+def _mark_of(tag: str) -> str:
+    """It begins the id of each write of one change, so that recovery can tell the change's own objects."""
+    return hashlib.sha256(tag.encode()).hexdigest()[:4]
+
+
+def _id_of_foreign(entry: Entry | None) -> str:
+    """What stands in a trail for a version that has none: another program's, or no object at all."""
+    return hashlib.sha256(str(entry.version if entry else None).encode()).hexdigest()[:8]
+
+
+def parts_of(chunks: Iterable[bytes], equal_bytes: int | None) -> Iterator[bytes]:
+    """There is always at least one part. The total is not known, so parts grow once half of them are used.
+
+    They double every 500, up to 512 times the first, which makes room for S3's 5 TiB.
+    """
+    held, sent, size = bytearray(), 0, equal_bytes or PART_BYTES
+    for chunk in chunks:
+        held += chunk
+        while len(held) > size:
+            yield bytes(held[:size])
+            del held[:size]
+            sent += 1
+            if sent == MOST_PARTS:
+                raise TooLarge("This file is larger than the store takes in one upload. Nothing was written; split it.")
+            size = equal_bytes or PART_BYTES << min(max(sent - MOST_PARTS // 2 + 500, 0) // 500, 9)
+    yield bytes(held)
+
+
+def can_be_encoded(head: bytes, encoding: str) -> bool:
+    """`head` is a file's first bytes. An encoding that is not known here fits anything."""
+    encoding = encoding.strip().lower()
+    if encoding in _WITHOUT_SIGNATURE:
+        return not _is_utf8(head)
+    return head.startswith(_SIGNATURES.get(encoding, b""))
+
+
+def peek(chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes, and all the chunks again."""
+    rest, taken = iter(chunks), b""
+    while len(taken) < HEAD_BYTES and (chunk := next(rest, None)) is not None:
+        taken += chunk
+    return taken[:HEAD_BYTES], chain([taken], rest)
+
+
+def _is_utf8(head: bytes) -> bool:
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)  # This allows a character that is cut at the end.
+    except UnicodeDecodeError:
+        return False
+    return True

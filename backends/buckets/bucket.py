@@ -13,8 +13,7 @@ from vfs_mcp.errors import Denied, InvalidArgument, NotADirectory, Unavailable, 
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import show
 
-from .connection import Connection
-from .faults import Refused, refusals_as_errors
+from .connection import Connection, Refused, refusals_as_errors
 
 KEY_BYTES = 1_024
 AFTER_EVERY_NAME = "\U0010ffff" * 2  # A listing starts at a folder's key followed by this to leap over that folder.

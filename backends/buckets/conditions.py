@@ -13,7 +13,7 @@ from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import show, temp_name
 
 from .bucket import ABSENT, Bucket, Condition, Publish
-from .faults import Refused, refusals_as_errors, suppress_lost_race
+from .connection import Refused, refusals_as_errors, suppress_lost_race
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -1,29 +1,87 @@
-"""Send a request with bounded retries, and keep track of whether an attempt may have taken effect unseen.
+"""Send requests with bounded retries, and say what a failed one means.
 
-The libraries' own retries are turned off, since they would hide that an answer was lost.
+The libraries' own retries are turned off, since they would hide that an answer was lost, and so that an attempt may
+have taken effect unseen. Messages never quote the store's own, which can echo a key id or a signature.
 """
 
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 from fsspec.asyn import get_loop
 
 from vfs_mcp import limits
-from vfs_mcp.errors import Unavailable
-
-from .batch import unless_batch_gave_up
-from .faults import GarbledAnswer, Refused, Unanswered
+from vfs_mcp.errors import Unavailable, Unsupported
 
 T = TypeVar("T")
-
 PAUSE_SECONDS = 0.1  # doubled before each retry
 CONNECT_SECONDS = 4
 ANSWER_SECONDS = 10
 _SLOWEST_UPLOAD = 32 * limits.KIB  # bytes a second; the libraries have no time-out for a store that stops reading
+R = TypeVar("R")
+_WIDTH = limits.STORE_CONNECTIONS - 4  # A few connections stay free for other calls.
+_FAILURES_IN_A_ROW = 3
+# The messages of the batch's requests that have gone unanswered since the last one that was answered.
+_failures: ContextVar[list[str]] = ContextVar("batch_failures")
+
+
+class Refused(Exception):
+    """The store answered, and said no. It needs an `error` only where the status alone does not explain that."""
+
+    may_have_landed = False  # an earlier attempt, whose answer was lost, may have taken effect
+
+    def __init__(self, status: int, code: str, error: OSError | None, is_lost_race: bool) -> None:
+        self.status, self.code = status, code
+        other = Unavailable(f"The store refused the request ({status} {code}). If it lasts, tell the user.")
+        # This is raised if nothing can be done about the refusal.
+        self.error = error or (PermissionError(code) if status == 403 else other)
+        self.is_lost_race = is_lost_race  # a condition failed, or the object that it was about is gone
+        self.is_temporary = (status >= 500 and status not in (501, 507)) or status in (408, 429)
+
+
+class Unanswered(Unavailable):
+    """The retries are spent."""
+
+    may_have_landed = False
+
+
+class GarbledAnswer(Exception):
+    """A 200 that is not the service's answer to the request."""
+
+
+@contextmanager
+def refusals_as_errors() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise refusal.error from None
+
+
+@contextmanager
+def suppress_lost_race() -> Iterator[None]:
+    """Any other refusal is raised as its error."""
+    try:
+        yield
+    except Refused as refusal:
+        if not refusal.is_lost_race:
+            raise refusal.error from None
+
+
+def untrusted_certificate(variable: str) -> Unavailable:
+    """`variable` is the environment variable from which the service's library takes its certificates."""
+    return Unavailable(f"The store's TLS certificate was not accepted. Check the endpoint and {variable}.")
+
+
+def archived() -> Unsupported:
+    return Unsupported("This object is archived. Restore it with the store's own tools first.")
 
 
 class Answer(NamedTuple):
@@ -124,3 +182,42 @@ def caused_by(error: BaseException | None, *kinds: type[Exception]) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def side_by_side(pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """An ordered `map` that works at most `_WIDTH` items ahead, and leaves nothing running when it ends.
+
+    The batch gives up once the store is down, or each item would wait out its retries.
+    """
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2:  # so that a small call never queues behind a big one
+        yield from map(function, first)
+        return
+    batch = copy_context()
+    batch.run(_failures.set, [])
+    running: deque[Future[R]] = deque()
+    try:
+        for item in chain(first, rest):
+            running.append(pool.submit(batch.copy().run, function, item))
+            if len(running) >= _WIDTH:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        wait([future for future in running if not future.cancel()])
+
+
+@contextmanager
+def unless_batch_gave_up() -> Iterator[None]:
+    """Wrap one request. It fails at once if its batch has given up."""
+    failures = _failures.get([])
+    recent = failures[-_FAILURES_IN_A_ROW:]
+    if len(recent) == _FAILURES_IN_A_ROW:
+        raise Unanswered(recent[-1])
+    try:
+        yield
+    except Unanswered as outage:
+        failures.append(str(outage))
+        raise
+    failures.clear()

@@ -19,7 +19,7 @@ from vfs_mcp.fs.faults import translate
 from vfs_mcp.fs.paths import join
 
 from .bucket import AFTER_EVERY_NAME, Bucket, Listed, Page
-from .faults import Refused, refusals_as_errors
+from .connection import Refused, refusals_as_errors
 
 # Stores refuse to start at a key with a control character, or with a segment that is empty, "." or "..".
 _UNUSABLE_IN_START = re.compile(r"[\x00-\x1f\\]|\[minio_cache|(?:^|(?<=/))\s*\.{0,2}\s*(?:[/\x00-\x1f\\]|$)")

@@ -1,10 +1,11 @@
-"""Google Cloud Storage's requests."""
+"""Google Cloud Storage's requests, and the JSON in which they describe an object."""
 
 import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -13,15 +14,37 @@ from vfs_mcp.errors import Unavailable
 from vfs_mcp.fs.backend import changed_meanwhile, wrong_length
 from vfs_mcp.fs.entry import Entry
 
-from ..buckets.bucket import ABSENT, HIDDEN_ACL, Bucket, Condition, Page, Publish, md5_of, page_of, require_known_access
-from ..buckets.connection import Answer
-from ..buckets.faults import Refused, suppress_lost_race
+from ..buckets.bucket import (
+    ABSENT,
+    HIDDEN_ACL,
+    Bucket,
+    Condition,
+    Listed,
+    Page,
+    Properties,
+    Publish,
+    md5_of,
+    page_of,
+    require_known_access,
+)
+from ..buckets.connection import Answer, Refused, suppress_lost_race
 from .client import RESUME_INCOMPLETE, UNIFORM_ACCESS, GcsClient
-from .properties import access_list, entry_of, listed, resource_of
 
 _JSON = {"Content-Type": "application/json; charset=UTF-8"}
 _LISTED_FIELDS = "kind,nextPageToken,prefixes,items(name,size,generation,updated)"
 _REWRITE_BYTES = 256 * limits.MIB  # one request must answer within the read time-out
+_FIELDS = {
+    "ContentType": "contentType",
+    "CacheControl": "cacheControl",
+    "ContentDisposition": "contentDisposition",
+    "ContentEncoding": "contentEncoding",
+    "ContentLanguage": "contentLanguage",
+    "Metadata": "metadata",
+    "StorageClass": "storageClass",
+    "CustomTime": "customTime",
+    "Contexts": "contexts",
+    "Acl": "acl",
+}
 
 
 class GcsBucket(Bucket):
@@ -245,3 +268,29 @@ def _generation_for(condition: Condition) -> str | None:
 def _range_headers(start: int, stop: int) -> dict[str, str]:
     """Unless the reader accepts gzip, Google unpacks an object that is stored so, and ignores the range."""
     return {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "gzip"}
+
+
+def listed(resource: Mapping[str, Any]) -> Listed:
+    mtime = datetime.fromisoformat(resource["updated"]).timestamp()
+    return Listed(resource["name"], int(resource["size"]), str(resource["generation"]), mtime)
+
+
+def access_list(listing: Mapping[str, Any]) -> dict[str, Any]:
+    """The other fields of a grant name the object that it is on."""
+    grants = [{"entity": grant["entity"], "role": grant["role"]} for grant in listing.get("items") or ()]
+    return {"Acl": grants} if grants else {}
+
+
+def entry_of(path: str, resource: Mapping[str, Any]) -> Entry:
+    attributes = {name: resource[field] for name, field in _FIELDS.items() if resource.get(field)}
+    attributes |= access_list({"items": resource.get("acl")})
+    if key := resource.get("kmsKeyName"):  # a write names a key, and Google chooses its version
+        attributes["KmsKeyName"] = key.partition("/cryptoKeyVersions/")[0]
+    _, size, version, mtime = listed(resource)
+    return Entry(path, "file", size, version, mtime, native=Properties(attributes, checksum=resource.get("md5Hash")))
+
+
+def resource_of(key: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The key for encryption is not part of it, but of the request's query."""
+    fields = {field: attributes[name] for name, field in _FIELDS.items() if name in attributes}
+    return {"name": key, "contentType": "application/octet-stream"} | fields

@@ -18,8 +18,15 @@ from yarl import URL
 
 from vfs_mcp.errors import Denied, Unavailable
 
-from ..buckets.connection import ANSWER_SECONDS, CONNECT_SECONDS, Answer, Connection
-from ..buckets.faults import GarbledAnswer, Refused, untrusted_certificate
+from ..buckets.connection import (
+    ANSWER_SECONDS,
+    CONNECT_SECONDS,
+    Answer,
+    Connection,
+    GarbledAnswer,
+    Refused,
+    untrusted_certificate,
+)
 
 RESUME_INCOMPLETE = 308
 UNIFORM_ACCESS = "uniformAccess"  # the code that we give to a refusal that says that the bucket has no access lists

@@ -16,7 +16,7 @@ from vfs_mcp.layers.forwarding import forwarded
 
 from ..local.status import cacheable_version, version_of
 from .checked import remote_or_local
-from .faults import unavailable
+from .secrecy import unavailable
 
 _RECHECK_SECONDS = 1.0  # between looks at a remote archive, each of which is a request
 

@@ -3,19 +3,21 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from typing import IO, Any
+from urllib.parse import quote, unquote
+
+from fsspec.asyn import sync
 
 from vfs_mcp import limits
-from vfs_mcp.errors import Unavailable, Unsupported
+from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
 from vfs_mcp.fs.backend import Capabilities, changed_meanwhile
 from vfs_mcp.fs.entry import Entry, Kind
-from vfs_mcp.fs.paths import TEMP_SUFFIX, join, show
+from vfs_mcp.fs.paths import TEMP_SUFFIX, join, name_of, parent_of, show
 
 from .checked import CheckedBackend, is_name
-from .faults import faults
-from .secrecy import address_and_identity
+from .secrecy import address_and_identity, faults
 
 KEEPER = f".folder{TEMP_SUFFIX}"  # holds an empty folder open where a key cannot end in a slash
 _LOCAL = {"data", "file", "git", "libarchive", "local", "memory", "tar", "zip"}
@@ -195,3 +197,166 @@ def _seconds(value: Any) -> float | None:
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     return float(value) if isinstance(value, int | float) else None
+
+
+class ObjectDriverBackend(DriverBackend):
+    """An object store that has no backend of its own. Its writes are not conditional.
+
+    It never calls `mkdir` or `rmdir`, which create and delete buckets.
+    """
+
+    may_hold_links = False
+    has_timed_versions = False
+    how_it_writes = "as whole objects"
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        if not root.strip("/"):
+            raise InvalidArgument(f"Name a bucket or container: {protocol}://NAME/PREFIX.")
+        super().__init__(fs, root.strip("/"), protocol, rebuild)
+        self.capabilities = Capabilities(writable=self.capabilities.writable, implicit_folders=True)
+        if rebuild and fs.async_impl:
+            fs.dircache.use_listings_cache = False
+            self._lock = nullcontext()
+        self._marker = "" if self._is_literal(self._root + "/folder/") else KEEPER
+
+    def connect(self) -> Entry:
+        self._fs.invalidate_cache()
+        if "/" in self._root:
+            with suppress(FileNotFoundError):
+                return self._entry_from("", self._fs.info(self._root))
+        self._fs.ls(self._root.partition("/")[0], detail=False)  # an empty prefix is an empty root
+        return Entry("", "directory")
+
+    def _stat(self, path: str) -> Entry:
+        try:
+            return super()._stat(path)
+        except FileNotFoundError:
+            if path:
+                raise
+            return Entry("", "directory")
+
+    def _list(self, path: str) -> list[Entry]:
+        try:
+            return super()._list(path)
+        except FileNotFoundError:
+            if self._stat(path).kind != "directory":
+                raise
+            return []
+
+    def _make_directory(self, path: str) -> None:
+        with self._driver(path) as fs:
+            fs.pipe_file(f"{self._full(path)}/{self._marker}", b"")
+
+    def _remove_directory(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._driver(path) as fs:
+            fs.rm_file(f"{self._full(path)}/{self._marker}")
+
+    def _has_names_beneath(self, path: str) -> bool:
+        return bool(self._list(path))
+
+    def _is_literal(self, full: str) -> bool:
+        if {".", ".."} & set(full.replace("\\", "/").split("/")):  # some stores fold these, backslashes too
+            return False
+        if hasattr(self._fs, "split_path"):  # it takes `?versionId=` off a key
+            return "/".join(self._fs.split_path(full)[:2]) == full
+        return super()._is_literal(full)
+
+
+class FsspecMemoryBackend(DriverBackend):
+    """A `MemoryFileSystem`. Other code may hold its files open and change them in place, so no version is relied on."""
+
+    may_hold_links = False
+    has_timed_versions = False
+    how_it_writes = "whole"
+    _shared_lock = threading.RLock()  # instances share a store unless told not to
+
+    def __init__(self, fs: Any, root: str, protocol: str, rebuild: Callable[[], Any] | None) -> None:
+        super().__init__(fs, root.rstrip("/"), protocol, rebuild)
+        self._lock = self._shared_lock
+        self.capabilities = Capabilities(ephemeral=True)
+        self.identity = f"memory://{id(fs.store):x}{self._root}"
+        self.title = "a tree in memory, which is lost when the server stops"
+
+    def _stat(self, path: str) -> Entry:
+        with self._driver(path) as fs:
+            if self._full(path) in fs.store:  # `info` would scan every file first
+                return self._entry_from(path, {"type": "file"})
+            return super()._stat(path)
+
+    def _unlink(self, path: str) -> None:
+        self._keep_parent(path)
+        super()._unlink(path)
+
+    def _remove_directory(self, path: str) -> None:
+        self._keep_parent(path)
+        super()._remove_directory(path)
+
+    def _keep_parent(self, path: str) -> None:
+        """A folder that was never made would vanish with its last entry."""
+        with suppress(FileExistsError):
+            self._make_directory(parent_of(path))
+
+    def _entry_from(self, path: str, info: Mapping[str, Any]) -> Entry:
+        file = self._fs.store.get(self._join(path)) if info["type"] == "file" else None
+        if file is None:
+            return super()._entry_from(path, info)
+        return Entry(path, "file", file.size, (id(file), file.created, file.size), file.modified.timestamp())
+
+
+class WebBackend(DriverBackend):
+    """A web server's index pages, as a read-only store. Only a parent's page tells a folder from a file."""
+
+    may_hold_links = False
+
+    def connect(self) -> Entry:
+        info = self._fs.info(self._root)
+        is_page = info.get("mimetype") == "text/html"
+        return Entry("", "directory") if is_page else self._entry_from("", info)
+
+    def _stat(self, path: str) -> Entry:
+        if path and (path, "directory") in self._children(parent_of(path)):
+            return Entry(path, "directory")
+        with self._driver(path) as fs:
+            info = fs.info(self._join(path))
+        if not path and info.get("mimetype") == "text/html":
+            return Entry("", "directory")
+        return self._entry_from(path, info)
+
+    def _list(self, path: str) -> list[Entry]:
+        found = []
+        for child, kind in self._children(path):
+            if kind == "directory":
+                found.append(Entry(child, kind))
+                continue
+            with suppress(FileNotFoundError), self._driver(child) as fs:
+                found.append(self._entry_from(child, fs.info(self._join(child))))
+        return found
+
+    def _read_range(self, entry: Entry, start: int, end: int) -> bytes:
+        data = super()._read_range(entry, start, end)
+        return data[start:end] if len(data) == entry.size else data  # a server may ignore the range
+
+    def has_reliable_version(self, entry: Entry) -> bool:
+        return False
+
+    def _disconnect(self) -> None:
+        if self._rebuild:
+            session = sync(self._fs.loop, self._fs.set_session)  # type: ignore[no-untyped-call]
+            self._fs.close_session(self._fs.loop, session)
+
+    def _children(self, path: str) -> set[tuple[str, Kind]]:
+        base, found = self._join(path) + "/", set[tuple[str, Kind]]()
+        with self._driver(path) as fs:
+            links = fs.ls(base, detail=False)
+        for link in links:
+            rest = link.removeprefix(base).removeprefix("./")
+            name = unquote(rest.removesuffix("/"))
+            if link.startswith(base) and is_name(name) and "?" not in rest and "#" not in rest:
+                found.add((join(path, name), "directory" if rest.endswith("/") else "file"))
+        return found
+
+    def _join(self, path: str) -> str:
+        return super()._join(quote(path, errors="surrogateescape"))
+
+    def _is_literal(self, full: str) -> bool:
+        return "%5C" not in name_of(full)  # a Windows server takes it for a separator

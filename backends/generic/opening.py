@@ -1,28 +1,30 @@
-"""Choose the backend for a location, and open it."""
+"""Choose the backend for a location, open it within a bounded time, and explain why it could not be opened."""
 
 import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from fsspec.implementations.memory import MemoryFileSystem
 
-from vfs_mcp.errors import InvalidArgument, NotADirectory
+from vfs_mcp import limits
+from vfs_mcp.errors import Denied, InvalidArgument, NotADirectory, NotFound, Unavailable, VfsError
 from vfs_mcp.fs.backend import Backend
 from vfs_mcp.fs.entry import Entry
 
 from ..local import LocalBackend
 from .archives import ArchiveBackend
 from .checked import CheckedBackend
-from .drivers import DriverBackend
-from .in_memory import FsspecMemoryBackend
-from .locations import ARCHIVES, AZURE, GOOGLE, Location, driver_for, locate
-from .objects import ObjectDriverBackend
-from .secrecy import public
-from .starting import explaining_failure, shown_name, within_start_time
-from .web import WebBackend
+from .drivers import DriverBackend, FsspecMemoryBackend, ObjectDriverBackend, WebBackend
+from .locations import ARCHIVES, AZURE, GOOGLE, Location, driver_for, locate, missing_driver
+from .secrecy import address_and_identity, explain, outage, public
 
 # Azure and Google have backends of their own. They come this way only as the place where an archive lies.
 _OBJECTS = {"abfs", "abfss", "az", "cos", "gcs", "gs", "lakefs", "oci", "ocilake", "oss", "s3", "s3a", "tos", "tosfs"}
+T = TypeVar("T")
 
 
 class GenericBackend:
@@ -108,3 +110,77 @@ def _build(location: Location) -> CheckedBackend:
     if protocol in ("http", "https"):
         return WebBackend(fs, path, protocol, rebuild)
     return DriverBackend(fs, path, protocol, rebuild)
+
+
+class DriverRoot(NamedTuple):
+    fs: Any
+    is_ours: bool  # false for a filesystem that the caller made, and will close
+    protocol: str
+    bucket: str
+    prefix: str
+    address: str
+    identity: str
+
+
+def driver_root(url: str, filesystem: Any, options: Mapping[str, Any]) -> DriverRoot:
+    """Open a root whose address, options and credentials are read by its fsspec driver, as on Azure and Google."""
+    location = locate(url, filesystem, options)
+    protocol, path = location.protocol, location.path.strip("/")
+    if {"", ".", ".."} & set(path.replace("\\", "/").split("/")):
+        raise InvalidArgument(
+            f"Name a bucket or container, as {protocol}://NAME/PREFIX, with no '..' or doubled slashes in it."
+        )
+    fs = location.fs
+    if fs is None:
+        driver, arguments = driver_for(protocol), {**location.options, "skip_instance_cache": True}
+        with explaining_failure(location, url, options):  # the driver looks for credentials as it is built
+            fs = within_start_time(lambda: driver(**arguments), lambda late: None, limits.CREDENTIAL_SECONDS)
+    bucket, _, prefix = path.partition("/")
+    return DriverRoot(fs, location.fs is None, protocol, bucket, prefix, *address_and_identity(fs, path, protocol))
+
+
+def within_start_time(work: Callable[[], T], discard: Callable[[T], None], seconds: float | None = None) -> T:
+    """Drivers have no common timeout, so the work runs on a thread. A result that comes too late is discarded."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    def discard_late(late: Future[T]) -> None:
+        if late.exception() is None:
+            discard(late.result())
+
+    threading.Thread(target=run, daemon=True, name="vfs-mcp-start").start()  # a daemon cannot keep the process alive
+    seconds = seconds or limits.START_SECONDS
+    if not wait([result], seconds).done:
+        result.add_done_callback(discard_late)
+        raise TimeoutError(f"no answer within {seconds:g} s")
+    return result.result()
+
+
+def shown_name(location: Location, url: str) -> str:
+    return public(url) or f"{location.protocol}://{public(location.path).lstrip('/')}"
+
+
+@contextmanager
+def explaining_failure(location: Location, url: str, options: Mapping[str, Any]) -> Iterator[None]:
+    name = shown_name(location, url)
+    try:
+        yield
+    except VfsError as error:
+        raise error from None
+    except ImportError:
+        raise missing_driver(location.protocol) from None
+    except Exception as error:
+        if isinstance(error, FileNotFoundError) and not outage(error):
+            what = "the root, or a file that an option names," if error.filename and options else "it"
+            raise NotFound(f"Cannot open {name}: {what} does not exist. Create it, or name another.") from None
+        why = explain(error, url, {"given": options, "held": getattr(location.fs, "storage_options", None)})
+        if isinstance(error, PermissionError) or "Authentication" in type(error).__name__:
+            raise Denied(f"Cannot open {name}: access was refused ({why}). Check the credentials.") from None
+        if isinstance(error, TypeError):
+            raise InvalidArgument(f"Cannot open {name}: {why}. Check the storage options.") from None
+        raise Unavailable(f"Cannot open {name}: {why}. Check the address and the storage options.") from None

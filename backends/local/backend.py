@@ -30,14 +30,14 @@ from vfs_mcp.fs.paths import (
 )
 from vfs_mcp.metadata import BackendMetadata
 
-from . import appending, extended
+from . import extended
 from .access import AccessCheck
 from .descent import LIST_FOLDER, SET_ID, Address, Descent, has_dir_fd
 from .letter_case import ignores_case
 from .scan import Listings, LocalScan, PathScan
 from .status import content_version, entry_of, expect, read_file, require_file
 from .system import system
-from .writing import beside, finish_in_place, require_writable, sync_folder, umask, write_file
+from .writing import append, beside, finish_in_place, require_writable, sync_folder, truncate, umask, write_file
 
 
 class LocalBackend(Backend):
@@ -134,11 +134,11 @@ class LocalBackend(Backend):
 
     def append(self, entry: Entry, chunks: Iterable[bytes], *, may_have_grown: bool) -> None:
         with self._descent() as descent:
-            appending.append(*descent.at(entry.path), entry, chunks, may_have_grown)
+            append(*descent.at(entry.path), entry, chunks, may_have_grown)
 
     def truncate(self, entry: Entry, size: int) -> None:
         with self._descent() as descent:
-            appending.truncate(*descent.at(entry.path), entry, size)
+            truncate(*descent.at(entry.path), entry, size)
 
     def check_access(self, needs: Sequence[tuple[Access, str]]) -> None:
         with self._descent() as descent:

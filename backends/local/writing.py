@@ -1,25 +1,28 @@
-"""Replace a file whole: write a temporary file beside it, sync it, rename it."""
+"""Write a file. It is replaced whole: a temporary file beside it is written, synced and renamed.
+
+Only its end is changed in place, so that a program which holds the file open loses nothing.
+"""
 
 import errno
 import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vfs_mcp import limits
-from vfs_mcp.errors import Denied
+from vfs_mcp.errors import Denied, Unsupported
 from vfs_mcp.fs.backend import changed_meanwhile
 from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import TEMP_SUFFIX, show, temp_name
 from vfs_mcp.host_files import BINARY
 
 from .descent import LIST_FOLDER, NOFOLLOW, SET_ID, Address, is_private_to_group
-from .status import expect
+from .status import content_version, expect, require_file, version_of
 from .system import system
 
 
@@ -155,3 +158,49 @@ def _copy_in_place(folder: int | None, source: str, name: str) -> None:
         file.writelines(iter(lambda: new.read(limits.CHUNK_BYTES), b""))
         file.truncate()
         os.fsync(file.fileno())
+
+
+def append(folder: int | None, name: str, entry: Entry, chunks: Iterable[bytes], may_have_grown: bool) -> None:
+    with _opened(folder, name, entry, may_have_grown) as file:
+        start, written = None, 0
+        try:
+            for chunk in chunks:
+                rest = memoryview(chunk)
+                while rest:
+                    count = os.write(file, rest)
+                    if start is None:
+                        start = os.lseek(file, 0, os.SEEK_CUR) - count
+                    rest, written = rest[count:], written + count
+            os.fsync(file)
+        except BaseException:
+            with suppress(OSError):
+                if start is not None and os.fstat(file).st_size == start + written:  # No one has written after us.
+                    os.ftruncate(file, start)
+            raise
+
+
+def truncate(folder: int | None, name: str, entry: Entry, size: int) -> None:
+    with _opened(folder, name, entry, may_have_grown=False) as file:
+        os.ftruncate(file, size)
+        with suppress(OSError):  # The bytes are gone either way, so to report a failure would be wrong.
+            os.fsync(file)
+
+
+@contextmanager
+def _opened(folder: int | None, name: str, entry: Entry, may_have_grown: bool) -> Iterator[int]:
+    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    require_file(entry.path, status)  # Opening a device can act on it.
+    require_writable(folder, name, entry)
+    file = system.open_to_append(folder, name, entry.path)
+    try:
+        status = os.fstat(file)
+        inode, size, mtime = version_of(status)[:3]
+        has_grown = inode == content_version(entry)[0] and size > (entry.size or 0)
+        if (inode, size, mtime) != content_version(entry) and not (may_have_grown and has_grown):
+            raise changed_meanwhile(entry.path)
+        # Another hard link may lie outside the root, and new bytes must not run with the old ones' privileges.
+        if status.st_nlink > 1 or status.st_mode & SET_ID:
+            raise Unsupported("This file must be replaced, not changed in place.")
+        yield file
+    finally:
+        os.close(file)

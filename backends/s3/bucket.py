@@ -13,6 +13,7 @@ from vfs_mcp import limits
 from vfs_mcp.fs.backend import changed_meanwhile, wrong_length
 from vfs_mcp.fs.entry import Entry
 
+from ..buckets.backend import MOST_PARTS
 from ..buckets.bucket import (
     ABSENT,
     HIDDEN_ACL,
@@ -25,13 +26,11 @@ from ..buckets.bucket import (
     page_of,
     require_known_access,
 )
-from ..buckets.faults import Refused, Unanswered, refusals_as_errors
-from ..buckets.writing import MOST_PARTS
+from ..buckets.connection import Refused, Unanswered, refusals_as_errors
 from . import internals
-from .access import AccessLists
 from .client import Response, S3Client
 from .direct import DirectRequests
-from .properties import ENCRYPTION, NOT_COPIED, entry_of, may_be_recoded, version_of
+from .properties import ENCRYPTION, NOT_COPIED, AccessLists, entry_of, may_be_recoded, version_of
 
 COPY_PART_BYTES = 512 * limits.MIB  # one request copies 5 GiB at the most, and must answer within the read time-out
 _METADATA_BYTES = 2_000  # S3 allows 2 KB of user metadata

@@ -11,7 +11,7 @@ from support.clouds import ACCOUNT, ACCOUNT_KEY, azure_error, connection_string
 from support.wire import StdioClient, server_env
 from vfs_mcp import open_root
 from vfs_mcp.errors import Unavailable
-from vfs_mcp_backends.buckets.writing import PART_BYTES
+from vfs_mcp_backends.buckets.backend import PART_BYTES
 
 pytestmark = pytest.mark.slow
 FOLDER = {"hdi_isfolder": "true"}

@@ -6,7 +6,7 @@ import pytest
 
 from support.clouds import azure_error, connection_string, with_header
 from support.services import DataLake
-from vfs_mcp_backends.buckets.writing import PART_BYTES
+from vfs_mcp_backends.buckets.backend import PART_BYTES
 
 pytestmark = pytest.mark.slow
 

@@ -16,8 +16,7 @@ from vfs_mcp import limits, open_root
 from vfs_mcp.errors import InvalidArgument, NotADirectory, Unavailable
 from vfs_mcp.fs.backend import Scan
 from vfs_mcp.testing import BackendConformance
-from vfs_mcp_backends.buckets.backend import BucketBackend
-from vfs_mcp_backends.buckets.writing import PART_BYTES
+from vfs_mcp_backends.buckets.backend import PART_BYTES, BucketBackend
 
 pytestmark = pytest.mark.slow
 BIG = "0123456789abcde\n" * (2 * PART_BYTES // 16 + 1000)

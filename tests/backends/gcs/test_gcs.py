@@ -10,7 +10,7 @@ import pytest
 from support import proxy as faults
 from support.clouds import body_of
 from vfs_mcp.errors import Unavailable
-from vfs_mcp_backends.buckets.writing import PART_BYTES
+from vfs_mcp_backends.buckets.backend import PART_BYTES
 
 pytestmark = pytest.mark.slow
 KEPT = {

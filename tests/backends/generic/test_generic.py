@@ -34,7 +34,7 @@ from vfs_mcp.errors import (
     Unsupported,
     VfsError,
 )
-from vfs_mcp_backends.generic import GenericBackend, secrecy, versions
+from vfs_mcp_backends.generic import GenericBackend, checked, secrecy
 from vfs_mcp_backends.local import LocalBackend
 
 LONG_AGO = 1_600_000_000
@@ -323,9 +323,9 @@ class TestSftp:
         lagging = (home / "f").stat().st_mtime - 3_600
         for path in (home / "f", home):
             os.utime(path, (lagging, lagging))
-        monkeypatch.setattr(versions, "_TICK_SECONDS", 600)
+        monkeypatch.setattr(checked, "_TICK_SECONDS", 600)
         assert cache_version(sftp, "f") is None
-        monkeypatch.setattr(versions, "_TICK_SECONDS", -1)
+        monkeypatch.setattr(checked, "_TICK_SECONDS", -1)
         assert cache_version(sftp, "f") is not None
 
     def test_a_renamed_twin_has_another_cache_version(self, sftp, home):

@@ -7,7 +7,7 @@ import pytest
 
 from support import proxy as faults
 from vfs_mcp import limits
-from vfs_mcp_backends.buckets import writing
+from vfs_mcp_backends.buckets.backend import PART_BYTES
 from vfs_mcp_backends.s3 import bucket as s3_bucket
 
 HEADERS = {
@@ -18,7 +18,7 @@ HEADERS = {
 }
 TAGS = {"team": "a b", "path": "x/y=z+1"}
 KMS = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "arn:aws:kms:us-east-1:0:key/one"}
-BIG = b"0123456789abcde\n" * (writing.PART_BYTES // 16 + 1000)
+BIG = b"0123456789abcde\n" * (PART_BYTES // 16 + 1000)
 CHANGES = {
     "overwrite": lambda box: box.write("f", "new"),
     "append": lambda box: box.write("f", "new", append=True),

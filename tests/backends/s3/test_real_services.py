@@ -16,7 +16,7 @@ from support.mounts import MountsBox
 from support.services import unpacking
 from vfs_mcp import limits
 from vfs_mcp.errors import TooLarge
-from vfs_mcp_backends.buckets import listing, writing
+from vfs_mcp_backends.buckets import backend, listing
 from vfs_mcp_backends.s3 import bucket as s3_bucket
 
 TEXT = "".join(f"line {random.Random(n).random()}\n" for n in range(3_000)).encode()
@@ -89,20 +89,20 @@ def test_a_link_is_signed_for_the_region_that_a_redirect_named(store, proxy):
 @pytest.mark.parametrize("algorithm", ["CRC32", "SHA256"])
 def test_an_upload_with_checksums_is_completed_with_them(minio, algorithm):
     minio.options["storage_options"] |= {"s3_additional_kwargs": {"ChecksumAlgorithm": algorithm}}
-    big = "x" * (writing.PART_BYTES + 1)
+    big = "x" * (backend.PART_BYTES + 1)
     for text in (big, "small"):
         assert not minio.write("f", text).is_error and minio.get("f") == text.encode()
 
 
 def test_five_tebibytes_fit_in_ten_thousand_parts(store, monkeypatch):
     """One byte stands for 8 MiB, and only the sizes of the parts reach the store."""
-    sizes, total = [], 5 * 2**40 // writing.PART_BYTES
-    monkeypatch.setattr(writing, "PART_BYTES", 1)
-    monkeypatch.setattr(writing.Writer, "_send", lambda self, path, parts, *_: sizes.extend(map(len, parts)))
+    sizes, total = [], 5 * 2**40 // backend.PART_BYTES
+    monkeypatch.setattr(backend, "PART_BYTES", 1)
+    monkeypatch.setattr(backend.Writer, "_send", lambda self, path, parts, *_: sizes.extend(map(len, parts)))
     store.root.fs.backend.write("f", repeat(b"x" * 1024, total // 1024), replaces=None, attributes={}, tag="t")
     assert sum(sizes) == total and len(sizes) <= 10_000 and max(sizes) * 8 * limits.MIB <= 5 * 2**30
     with pytest.raises(TooLarge):
-        list(writing.parts_of([b"x" * 10_001], equal_bytes=1))
+        list(backend.parts_of([b"x" * 10_001], equal_bytes=1))
 
 
 class TestAccessLists:
