@@ -17,7 +17,7 @@ from vfs_mcp import limits
 from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
 from vfs_mcp.fs import links
 from vfs_mcp.fs.backend import Backend, Scan, changed_meanwhile, closed, wrong_length
-from vfs_mcp.fs.entry import Entry
+from vfs_mcp.fs.entry import Entry, Kind
 from vfs_mcp.fs.faults import unreadable_kind
 from vfs_mcp.fs.paths import ancestors, is_temp, join, name_of, parent_of, show, temp_name
 from vfs_mcp.metadata import BackendMetadata
@@ -51,7 +51,7 @@ class CheckedBackend(Backend):
         super().__init__()
         self.metadata = remote_or_local(protocol, remote)
         self._closed = False
-        self._times = FileTimes()
+        self._first_seen: dict[float, float] = {}  # when each file time was first met, by our own clock
         self._changing = threading.RLock()  # keeps our other threads from coming between a check and its change
 
     def connect(self) -> Entry:
@@ -60,9 +60,20 @@ class CheckedBackend(Backend):
 
     def has_reliable_version(self, entry: Entry) -> bool:
         """Whether any later write is sure to give this entry another version."""
-        if self.has_timed_versions:
-            return self._times.has_passed(entry.mtime)
-        return isinstance(entry.version, str)  # Only a tag that the store gives, such as an ETag, is a string.
+        if not self.has_timed_versions:
+            return isinstance(entry.version, str)  # Only a tag that the store gives, such as an ETag, is a string.
+        # A file changed within the store's current timestamp tick may change again and keep its time.
+        if entry.mtime is None:
+            return False
+        age = time.time() - entry.mtime
+        if age > _SKEW_SECONDS:
+            return True
+        if len(self._first_seen) > _REMEMBERED_TIMES:
+            self._first_seen.clear()
+        # The store's clock may lag ours, so age alone proves nothing. Having seen the time a while ago does.
+        now = time.monotonic()
+        known_for = now - self._first_seen.setdefault(entry.mtime, now)
+        return min(age, known_for) > _TICK_SECONDS
 
     def entry(self, path: str) -> Entry:
         self._require_open()
@@ -112,7 +123,7 @@ class CheckedBackend(Backend):
             is_reliable = self.has_reliable_version(entry)
             data = self._read_range(entry, start, stop) if start < min(stop, size or 1) else b""
             now = self._stat(path)
-            is_unchanged = _is_same_version(now, entry)
+            is_unchanged = _version_of(now) == _version_of(entry)
             if is_unchanged and len(data) == max(min(stop, size) - start, 0):
                 if self.capabilities.writable and not is_reliable and len(data) == size:
                     # A second write so soon might not change the version, so a change will check this hash too.
@@ -191,7 +202,7 @@ class CheckedBackend(Backend):
             self._remove_directory(path)
 
     def scan(self, deep: bool) -> Scan:
-        return CautiousScan(self, self.has_reliable_version, self.has_timed_versions)
+        return CautiousScan(self)
 
     def tidy(self, paths: Sequence[str], tag: str) -> None:
         if not self.can_rename:
@@ -253,7 +264,7 @@ class CheckedBackend(Backend):
 
     def _expect(self, path: str, entry: Entry | None) -> None:
         """The path must hold this version, or nothing."""
-        if not _is_same_version(self._entry_or_none(path), entry):
+        if _version_of(self._entry_or_none(path)) != _version_of(entry):
             raise changed_meanwhile(path)
         if entry and isinstance(entry.native, bytes):
             data = self._read_range(entry, 0, entry.size) if entry.size else b""
@@ -334,39 +345,17 @@ class CheckedBackend(Backend):
         pass
 
 
-def _is_same_version(one: Entry | None, other: Entry | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    return (one.kind, one.version) == (other.kind, other.version)
-
-
-class FileTimes:
-    """A file changed within the store's current timestamp tick may change again and keep its time."""
-
-    def __init__(self) -> None:
-        self._first_seen: dict[float, float] = {}
-
-    def has_passed(self, mtime: float | None) -> bool:
-        """Whether the store's clock has surely moved on from this time."""
-        if mtime is None:
-            return False
-        age = time.time() - mtime
-        if age > _SKEW_SECONDS:
-            return True
-        if len(self._first_seen) > _REMEMBERED_TIMES:
-            self._first_seen.clear()
-        # The store's clock may lag ours, so age alone proves nothing. Having seen the time a while ago does.
-        now = time.monotonic()
-        known_for = now - self._first_seen.setdefault(mtime, now)
-        return min(age, known_for) > _TICK_SECONDS
+def _version_of(entry: Entry | None) -> tuple[Kind, Hashable] | None:
+    return entry and (entry.kind, entry.version)
 
 
 class CautiousScan(Scan):
     """It gives the search cache only versions that any later write would change."""
 
-    def __init__(self, backend: Backend, is_reliable: Callable[[Entry], bool], has_timed_versions: bool) -> None:
+    backend: CheckedBackend
+
+    def __init__(self, backend: CheckedBackend) -> None:
         super().__init__(backend)
-        self._is_reliable, self._has_timed_versions = is_reliable, has_timed_versions
         self._folder_times: dict[str, float | None] = {}
 
     def versions(self, entries: Sequence[Entry]) -> list[Hashable | None]:
@@ -383,8 +372,8 @@ class CautiousScan(Scan):
                 yield data, version if version_read == entry.version else None
 
     def _version(self, entry: Entry) -> Hashable | None:
-        is_reliable = self._is_reliable(entry)
-        if not self._has_timed_versions:
+        is_reliable = self.backend.has_reliable_version(entry)
+        if not self.backend.has_timed_versions:
             return entry.version if is_reliable else None
         # A rename can put another file of the same size and time here. Only a folder's time shows that.
         times = tuple(self._folder_time(folder) for folder in (*ancestors(entry.path), ""))
@@ -394,7 +383,7 @@ class CautiousScan(Scan):
         if folder not in self._folder_times:
             try:
                 entry = self.backend.entry(folder)
-                self._folder_times[folder] = entry.mtime if self._is_reliable(entry) else None
+                self._folder_times[folder] = entry.mtime if self.backend.has_reliable_version(entry) else None
             except OSError:
                 self._folder_times[folder] = None
         return self._folder_times[folder]

@@ -17,7 +17,7 @@ from vfs_mcp.fs.entry import Entry, Kind
 from vfs_mcp.fs.paths import TEMP_SUFFIX, join, name_of, parent_of, show
 
 from .checked import CheckedBackend, is_name
-from .secrecy import address_and_identity, faults
+from .secrecy import address_and_identity, kind_of_failure
 
 KEEPER = f".folder{TEMP_SUFFIX}"  # holds an empty folder open where a key cannot end in a slash
 _LOCAL = {"data", "file", "git", "libarchive", "local", "memory", "tar", "zip"}
@@ -135,16 +135,18 @@ class DriverBackend(CheckedBackend):
 
     @contextmanager
     def _driver(self, path: str) -> Iterator[Any]:
+        """Drivers raise anything, and their messages quote URLs. Only the kind of failure gets past here."""
         with self._lock:
             try:
-                with faults(path):
-                    if self._broken and self._rebuild:
-                        self._fs, self._broken = self._rebuild(), False
-                    self._fs.invalidate_cache()
-                    yield self._fs
-            except Unavailable:
-                self._broken = not self._fs.async_impl  # an HTTP client mends its own pool
-                raise
+                if self._broken and self._rebuild:
+                    self._fs, self._broken = self._rebuild(), False
+                self._fs.invalidate_cache()
+                yield self._fs
+            except Exception as error:
+                fault = kind_of_failure(path, error)
+                if isinstance(fault, Unavailable):
+                    self._broken = not self._fs.async_impl  # an HTTP client mends its own pool
+                raise fault from None
 
     def _join(self, path: str) -> str:
         if not path:

@@ -43,11 +43,13 @@ class GenericBackend:
             from ..gcs import GcsBackend
 
             return GcsBackend(url, filesystem, **options)
-        with explaining_failure(location, url, options):
+        with _explaining_failure(location, url, options):
             backend, root = _open(location)
         if root.kind != "directory":
             backend.close()
-            raise NotADirectory(f"The root {shown_name(location, url)} is not a folder. Name the folder that holds it.")
+            raise NotADirectory(
+                f"The root {_shown_name(location, url)} is not a folder. Name the folder that holds it."
+            )
         return _bucket_on_s3(backend, location) if location.protocol in ("s3", "s3a") else backend
 
 
@@ -55,7 +57,7 @@ def _open(location: Location) -> tuple[Backend, Entry]:
     """The connected backend, and the entry of its root."""
     if location.protocol in ARCHIVES:  # indexing a large archive has no time limit
         return _connect(_archive(location))
-    return within_start_time(lambda: _connect(_build(location)), discard=lambda opened: opened[0].close())
+    return _within_start_time(lambda: _connect(_build(location)), discard=lambda opened: opened[0].close())
 
 
 def _connect(backend: CheckedBackend | ArchiveBackend) -> tuple[Backend, Entry]:
@@ -133,13 +135,13 @@ def driver_root(url: str, filesystem: Any, options: Mapping[str, Any]) -> Driver
     fs = location.fs
     if fs is None:
         driver, arguments = driver_for(protocol), {**location.options, "skip_instance_cache": True}
-        with explaining_failure(location, url, options):  # the driver looks for credentials as it is built
-            fs = within_start_time(lambda: driver(**arguments), lambda late: None, limits.CREDENTIAL_SECONDS)
+        with _explaining_failure(location, url, options):  # the driver looks for credentials as it is built
+            fs = _within_start_time(lambda: driver(**arguments), lambda late: None, limits.CREDENTIAL_SECONDS)
     bucket, _, prefix = path.partition("/")
     return DriverRoot(fs, location.fs is None, protocol, bucket, prefix, *address_and_identity(fs, path, protocol))
 
 
-def within_start_time(work: Callable[[], T], discard: Callable[[T], None], seconds: float | None = None) -> T:
+def _within_start_time(work: Callable[[], T], discard: Callable[[T], None], seconds: float | None = None) -> T:
     """Drivers have no common timeout, so the work runs on a thread. A result that comes too late is discarded."""
     result: Future[T] = Future()
 
@@ -161,13 +163,13 @@ def within_start_time(work: Callable[[], T], discard: Callable[[T], None], secon
     return result.result()
 
 
-def shown_name(location: Location, url: str) -> str:
+def _shown_name(location: Location, url: str) -> str:
     return public(url) or f"{location.protocol}://{public(location.path).lstrip('/')}"
 
 
 @contextmanager
-def explaining_failure(location: Location, url: str, options: Mapping[str, Any]) -> Iterator[None]:
-    name = shown_name(location, url)
+def _explaining_failure(location: Location, url: str, options: Mapping[str, Any]) -> Iterator[None]:
+    name = _shown_name(location, url)
     try:
         yield
     except VfsError as error:

@@ -7,7 +7,6 @@ import os
 import re
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -96,24 +95,20 @@ def _secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
             yield from re.findall(r"=([^;&]{6,})", text)  # the parts of a connection string
 
 
-@contextmanager
-def faults(path: str) -> Iterator[None]:
-    """Drivers raise anything, and their messages quote URLs. Only the kind of failure gets past here."""
-    try:
-        yield
-    except VfsError:
-        raise
-    except Exception as error:
-        cause = outage(error)
-        if cause is None:
-            for kind in _ANSWERS:
-                if isinstance(error, kind):
-                    raise kind(path) from None
-            if isinstance(error, OSError) and error.errno in _ANSWER_CODES:
-                raise OSError(error.errno, path) from None
-            if isinstance(error, NotImplementedError):
-                raise Unsupported(f"This store's driver cannot do that to '{show(path)}'.") from None
-        raise unavailable(path, cause or error) from None
+def kind_of_failure(path: str, error: Exception) -> OSError:
+    """An error that is safe to show, for whatever a driver raised."""
+    if isinstance(error, VfsError):
+        return error
+    if cause := outage(error):
+        return unavailable(path, cause)
+    for kind in _ANSWERS:
+        if isinstance(error, kind):
+            return kind(path)
+    if isinstance(error, OSError) and error.errno in _ANSWER_CODES:
+        return OSError(error.errno, path)
+    if isinstance(error, NotImplementedError):
+        return Unsupported(f"This store's driver cannot do that to '{show(path)}'.")
+    return unavailable(path, error)
 
 
 def unavailable(path: str, error: BaseException) -> Unavailable:
