@@ -11,7 +11,7 @@ from azure.core.pipeline.transport import AioHttpTransport
 from azure.storage.blob.aio import BlobServiceClient
 
 from vfs_mcp import limits
-from vfs_mcp.errors import Denied, Unavailable, Unsupported, VfsError
+from vfs_mcp.errors import Denied, Unavailable, Unsupported
 
 from ..buckets.connection import (
     ANSWER_SECONDS,
@@ -45,7 +45,7 @@ class AzureClient(Connection):
     service = "Azure Blob Storage"
 
     def __init__(self, fs: Any, container: str) -> None:
-        super().__init__()
+        super().__init__(container)
         self.endpoint = urlsplit(fs.service_client.url).netloc.rpartition("@")[2]
         self._session = self.run(_new_session())
         transport = AioHttpTransport(
@@ -78,8 +78,6 @@ class AzureClient(Connection):
             return self._refusal(response.status_code, response.headers.get("x-ms-error-code", "")[:60])
         if caused_by(error, aiohttp.ClientSSLError):
             return untrusted_certificate("SSL_CERT_FILE")
-        if isinstance(error, VfsError):
-            return error
         if isinstance(error, _NO_ANSWER):
             return None
         return GarbledAnswer()  # the library raises anything when a header or an element is missing
@@ -93,7 +91,7 @@ class AzureClient(Connection):
 
     def _error_for(self, code: str) -> OSError | None:
         if code == "ContainerNotFound":
-            name = self.container.container_name
+            name = self.bucket
             return Unavailable(f"The container '{name}' does not exist. Check its name and the account, or create it.")
         if code in _BAD_CREDENTIALS:
             return Unavailable(f"The store rejected the credentials ({code}). Check them, and this machine's clock.")

@@ -5,7 +5,7 @@ import io
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ _CLOCK_SKEW = timedelta(minutes=15)  # as far as Azure lets a client's clock be 
 # Azure may compare names in UTF-16, in which the characters from here on sort differently than in Python.
 _SORTS_DIFFERENTLY = re.compile("[\ue000-\U0010ffff]")
 _PAGE_BLOBS = 1_000
-FOLDER_METADATA = {"hdi_isfolder": "true"}
+_FOLDER_METADATA = {"hdi_isfolder": "true"}
 _SETTINGS = {
     "ContentType": "content_type",
     "CacheControl": "cache_control",
@@ -41,6 +41,12 @@ _TIERS_KEPT = ("Hot", "Cool", "Cold")  # a blob that is written into Archive can
 _WITHOUT_DEFAULTS = {"group:": "r--"}  # Azure's umask leaves this much where a folder has no default entries.
 
 
+class _Token(NamedTuple):
+    marker: str | None  # Azure's own
+    start: str
+    markers_held_back: list[Listed]
+
+
 class AzureContainer(Bucket):
     impossible_version = '"0x8D0000000000000"'
     trail_name = "vfs_mcp_writes"  # the names of Azure's metadata cannot hold a hyphen
@@ -48,10 +54,8 @@ class AzureContainer(Bucket):
     forbidden_in_names = re.compile(r"[\\\x00-\x1f\x7f]|\.(?:/|\Z)")
     naming_rule = "On Azure a name cannot end in a dot, or hold a backslash or a control character."
 
-    def __init__(self, client: AzureClient, prefix: str) -> None:
-        super().__init__(client, client.container.container_name, prefix)
-        self._client = client
-        self._lister = BlobLister(client, self._is_folder_blob)
+    client: AzureClient
+    _takes_start = True  # False once the account has refused to list from a position
 
     def connect(self) -> None:
         """A Data Lake account has real folders, and lists `a/b` before `a.txt`.
@@ -61,7 +65,7 @@ class AzureContainer(Bucket):
         super().connect()
         self.has_real_folders = True
         with suppress(Refused):
-            account = self._client.send(self._client.container.get_account_information)
+            account = self.client.send(self.client.container.get_account_information)
             self.has_real_folders = bool(account.get("is_hns_enabled"))
         self.lists_in_order = not self.has_real_folders
 
@@ -70,37 +74,83 @@ class AzureContainer(Bucket):
         if not (self.has_real_folders and (own := self._access_list(self.key(source)))):
             return
         folders = ((self.prefix + folder).rstrip("/") for folder in (*ancestors(path), ""))
-        if would_widen(own, next(filter(None, map(self._access_list, filter(None, folders))), "")):
+        if _would_widen(own, next(filter(None, map(self._access_list, filter(None, folders))), "")):
             raise Denied(
                 f"'{show(source)}' has a narrower access list than a new file at '{show(path)}' would get, and it "
                 "cannot be carried over. Nothing was written. Ask the user to make this change."
             )
 
     def _access_list(self, key: str) -> str:
-        found: dict[str, str] = {}
+        replies: list[Any] = []
+        self._blob_or_none(key, headers={"x-ms-upn": "false"}, raw_response_hook=replies.append)
+        return str(replies[-1].http_response.headers.get("x-ms-acl", "")) if replies else ""
 
-        def keep(reply: Any) -> None:
-            found["acl"] = reply.http_response.headers.get("x-ms-acl", "")
-
-        self._blob_or_none(key, headers={"x-ms-upn": "false"}, raw_response_hook=keep)
-        return found.get("acl", "")
-
-    # Reading
+    # Listing
 
     def list_page(
         self, prefix: str, *, one_level: bool = False, limit: int | None = None, start: str = "", token: Any = None
     ) -> Page:
-        return self._lister.page(prefix, one_level, limit, start, token)
+        """A page in the form that S3's have.
+
+        A folder may be kept by an empty blob `a`, where S3 has the marker `a/`. It is listed here as `a/`, which sorts
+        after `a.txt`, so it may belong on a later page than the one on which Azure sent it.
+        """
+        if token is None:
+            token = _Token(None, start, self._markers_passed_over(prefix, start, one_level))
+        found, next_marker = self._fetch(prefix, one_level, limit, token)
+        blobs = [blob for blob in found if isinstance(blob, BlobProperties)]
+        items = {one.name: Listed(one.name) for one in found if not isinstance(one, BlobProperties)}
+        items |= {item.key: item for item in (*token.markers_held_back, *map(_listed, blobs))}
+        listed = [items[key] for key in sorted(items) if key >= token.start]
+        names = [blob.name for blob in blobs]
+        if not next_marker:
+            return Page(listed, None, names == sorted(names))
+        last = max((one.name for one in found), default="")
+        held_back = [item for item in listed if item.key > last]
+        shown = [item for item in listed if item.key <= last]
+        return Page(shown, _Token(next_marker, token.start, held_back), names == sorted(names))
+
+    def _markers_passed_over(self, prefix: str, start: str, one_level: bool) -> list[Listed]:
+        """A listing that starts at `a.txt` would miss the folder blob `a`."""
+        keys = [start[:at] for at in range(len(prefix) + 1, len(start)) if start[at] < "/" and start[at - 1] != "/"]
+        if one_level:
+            keys = [key for key in keys if "/" not in key[len(prefix) :]]
+        return [Listed(f"{key}/", 0) for key in keys if not key.endswith(".") and self._holds_folder_blob(key)]
+
+    def _fetch(self, prefix: str, one_level: bool, limit: int | None, token: _Token) -> tuple[list[Any], str | None]:
+        container = self.client.container
+        options = {
+            "name_starts_with": prefix or None,
+            "include": ["metadata"],
+            "results_per_page": limit or _PAGE_BLOBS,
+        }
+        if self._takes_start and (start_from := _start_from(prefix, token.start, one_level)) != prefix:
+            options["start_from"] = start_from
+
+        async def fetch() -> tuple[list[Any], str | None]:
+            listing = container.walk_blobs(delimiter="/", **options) if one_level else container.list_blobs(**options)
+            pages = listing.by_page(token.marker)
+            return [one async for one in await anext(pages)], pages.continuation_token
+
+        try:
+            return self.client.send(fetch)
+        except Refused as refusal:
+            if refusal.status != 400 or "start_from" not in options:
+                raise
+        self._takes_start = False  # then the blobs before the start are listed too, and dropped
+        return self._fetch(prefix, one_level, limit, token)
+
+    # Reading
 
     def folder(self, path: str) -> Entry | None:
         """A listing of the folder cannot show whether a blob with the folder's own name marks it."""
-        if super().folder(path) or self._is_folder_blob(self.key(path)):
+        if super().folder(path) or self._holds_folder_blob(self.key(path)):
             return Entry(path, "directory")
         return None
 
     def head(self, path: str) -> Entry | None:
         blob = self._blob_or_none(self.key(path))
-        return None if blob is None or is_folder_blob(blob) else entry_of(path, blob)
+        return None if blob is None or _is_folder_blob(blob) else _entry_of(path, blob)
 
     def get(self, path: str, start: int, end: int | None) -> tuple[bytes, Entry] | None:
         client = self._blob(self.key(path))
@@ -110,7 +160,7 @@ class AzureContainer(Bucket):
             return await stream.readall(), stream.properties
 
         try:
-            data, blob = self._client.send(download)
+            data, blob = self.client.send(download)
         except Refused as refusal:
             if refusal.status == 416:
                 return self.get_past_end(path, start, end)
@@ -123,23 +173,23 @@ class AzureContainer(Bucket):
         if size == 0:
             return self.get_past_end(path, start, end)
         # The entry gets no properties, since a download does not give the access tier.
-        return data, Entry(path, "file", size, version_of(blob.etag), blob.last_modified.timestamp())
+        return data, Entry(path, "file", size, _version_of(blob.etag), blob.last_modified.timestamp())
 
-    def extra_attributes(self, entry: Entry) -> dict[str, Any]:
-        if self.properties(entry).tag_count:
+    def extra_attributes(self, entry: Entry, properties: Properties) -> dict[str, Any]:
+        if properties.tag_count:
             with suppress_lost_race():  # They are known to be there, so no other refusal may drop them.
-                return {"Tags": self._client.send(self._blob(self.key(entry.path)).get_blob_tags)}
+                return {"Tags": self.client.send(self._blob(self.key(entry.path)).get_blob_tags)}
         return {}
 
     def download_url(self, path: str, seconds: int) -> str | None:
         """Our own shared access signature is never handed out, since it allows more than reading one blob."""
         key, now = self.key(path), datetime.now(UTC)
-        account, expiry = self._client.account, now + timedelta(seconds=seconds)
-        if account_key := getattr(self._client.credential, "account_key", None):
+        account, expiry = self.client.account, now + timedelta(seconds=seconds)
+        if account_key := getattr(self.client.credential, "account_key", None):
             signer = {"account_key": account_key}
-        elif self._client.uses_tokens:
+        elif self.client.uses_tokens:
             try:
-                delegated = self._client.send(lambda: account.get_user_delegation_key(now - _CLOCK_SKEW, expiry))
+                delegated = self.client.send(lambda: account.get_user_delegation_key(now - _CLOCK_SKEW, expiry))
             except Refused:
                 return None
             signer = {"user_delegation_key": delegated}
@@ -151,53 +201,52 @@ class AzureContainer(Bucket):
     # Writing
 
     def put(self, key: str, body: bytes, attributes: Mapping[str, Any], condition: Condition) -> str:
-        arguments = write_arguments(attributes) | _arguments_for(condition)
+        arguments = _write_arguments(attributes) | _arguments_for(condition)
         upload = self._blob(key).upload_blob
-        answer = self._client.send(lambda: upload(body, overwrite=True, validate_content=True, **arguments), len(body))
-        return version_of(answer["etag"])
+        answer = self.client.send(lambda: upload(body, overwrite=True, validate_content=True, **arguments), len(body))
+        return _version_of(answer["etag"])
 
     def uploading(
         self, key: str, parts: Iterable[bytes], attributes: Mapping[str, Any], condition: Condition
     ) -> AbstractContextManager[Publish]:
         """Blocks that are never committed stay unseen, and Azure drops them after a week."""
-        client, arguments = self._blob(key), write_arguments(attributes)
+        client, arguments = self._blob(key), _write_arguments(attributes)
         blocks = list(self._stage(client, parts, attributes.get("EncryptionScope")))
 
         def publish(condition: Condition) -> str:
             request = arguments | _arguments_for(condition)
-            return version_of(self._client.send(lambda: client.commit_block_list(blocks, **request))["etag"])
+            return _version_of(self.client.send(lambda: client.commit_block_list(blocks, **request))["etag"])
 
         return nullcontext(publish)
 
     def copying(self, source: Entry, key: str) -> AbstractContextManager[Publish]:
-        source = source._replace(native=self.properties(source))
-        arguments = copy_arguments(source.native.attributes | self.extra_attributes(source))
+        arguments = _copy_arguments(self.attributes(source))
         arguments |= {"source_etag": source.version, "source_match_condition": MatchConditions.IfNotModified}
         client, source_url = self._blob(key), self._blob(self.key(source.path)).url
-        if isinstance(self._client.credential, AzureSasCredential):
-            source_url += "?" + self._client.credential.signature.lstrip("?")
+        if isinstance(self.client.credential, AzureSasCredential):
+            source_url += "?" + self.client.credential.signature.lstrip("?")
 
         def publish(condition: Condition) -> str:
             request = arguments | _arguments_for(condition)
-            answer = self._client.send(lambda: client.start_copy_from_url(source_url, **request))
+            answer = self.client.send(lambda: client.start_copy_from_url(source_url, **request))
             if answer["copy_status"] == "success":
-                return version_of(answer["etag"])
+                return _version_of(answer["etag"])
             return self._wait_for_copy(client, answer["copy_id"])
 
         return nullcontext(publish)
 
     def delete(self, key: str, condition: Condition) -> None:
-        self._client.send(lambda: self._blob(key).delete_blob(**_arguments_for(condition)))
+        self.client.send(lambda: self._blob(key).delete_blob(**_arguments_for(condition)))
 
     def marker_for(self, path: str) -> tuple[str, dict[str, Any]]:
         if self.has_real_folders:
-            return self.key(path), {"Metadata": FOLDER_METADATA}
+            return self.key(path), {"Metadata": _FOLDER_METADATA}
         return super().marker_for(path)
 
     def delete_marker(self, path: str) -> None:
         blob = self._blob_or_none(self.key(path))
-        if blob and is_folder_blob(blob):
-            self.delete(self.key(path), version_of(blob.etag))
+        if blob and _is_folder_blob(blob):
+            self.delete(self.key(path), _version_of(blob.etag))
         try:
             super().delete_marker(path)
         except Refused as refusal:
@@ -205,16 +254,16 @@ class AzureContainer(Bucket):
                 raise
 
     def _blob(self, key: str) -> Any:
-        return self._client.container.get_blob_client(key)
+        return self.client.container.get_blob_client(key)
 
     def _blob_or_none(self, key: str, **options: Any) -> Any:
         with suppress_lost_race():
-            return self._client.send(lambda: self._blob(key).get_blob_properties(**options))
+            return self.client.send(lambda: self._blob(key).get_blob_properties(**options))
         return None
 
-    def _is_folder_blob(self, key: str) -> bool:
+    def _holds_folder_blob(self, key: str) -> bool:
         blob = self._blob_or_none(key)
-        return blob is not None and is_folder_blob(blob)
+        return blob is not None and _is_folder_blob(blob)
 
     def _stage(self, client: Any, parts: Iterable[bytes], scope: str | None) -> Iterator[BlobBlock]:
         """The names of a blob's blocks must all have one length, which another program's blocks may have set."""
@@ -223,7 +272,7 @@ class AzureContainer(Bucket):
         def send(part: bytes) -> BlobBlock:
             name = _unused_name(length, taken)
             options = {"validate_content": True, "encryption_scope": scope}
-            self._client.send(lambda: client.stage_block(name, io.BytesIO(part), len(part), **options), len(part))
+            self.client.send(lambda: client.stage_block(name, io.BytesIO(part), len(part), **options), len(part))
             return BlobBlock(name)
 
         for part in parts:
@@ -240,23 +289,23 @@ class AzureContainer(Bucket):
         """The library's own list does not tell a name that is not text from its base64."""
         replies: list[Any] = []
         with refusals_as_errors():
-            self._client.send(lambda: client.get_block_list("all", raw_response_hook=replies.append))
+            self.client.send(lambda: client.get_block_list("all", raw_response_hook=replies.append))
         return [base64.b64decode(name) for name in re.findall("<Name>(.*?)</Name>", replies[-1].http_response.text())]
 
     def _wait_for_copy(self, client: Any, copy_id: str) -> str:
         """Azure may finish a copy in the background. A move must not remove the source before then."""
         progress, deadline = None, time.monotonic() + limits.STORE_SECONDS
         while time.monotonic() < deadline:
-            blob = self._client.send(client.get_blob_properties)
+            blob = self.client.send(client.get_blob_properties)
             if blob.copy.id == copy_id and blob.copy.status == "success":
-                return version_of(blob.etag)
+                return _version_of(blob.etag)
             if blob.copy.id != copy_id or blob.copy.status != "pending":
                 break
             if blob.copy.progress != progress:
                 progress, deadline = blob.copy.progress, time.monotonic() + limits.STORE_SECONDS
             time.sleep(_COPY_POLL_SECONDS)
         with suppress(Refused):
-            self._client.send(lambda: client.abort_copy(copy_id))
+            self.client.send(lambda: client.abort_copy(copy_id))
         raise Unavailable("Azure did not finish the copy, and may have left the destination empty. Check it and retry.")
 
 
@@ -278,74 +327,10 @@ def _arguments_for(condition: Condition) -> dict[str, Any]:
     return {"etag": condition, "match_condition": MatchConditions.IfNotModified}
 
 
-class _Token(NamedTuple):
-    marker: str | None  # Azure's own
-    start: str
-    markers_held_back: list[Listed]
-
-
-class BlobLister:
-    """Give Azure's listings the form that S3's have.
-
-    A folder may be kept by an empty blob `a`, where S3 has the marker `a/`. It is listed here as `a/`, which sorts
-    after `a.txt`, so it may belong on a later page than the one on which Azure sent it.
-    """
-
-    def __init__(self, client: AzureClient, is_folder_blob_at: Callable[[str], bool]) -> None:
-        self._client, self._is_folder_blob_at = client, is_folder_blob_at
-        self._takes_start = True
-
-    def page(self, prefix: str, one_level: bool, limit: int | None, start: str, token: _Token | None) -> Page:
-        if token is None:
-            token = _Token(None, start, self._markers_passed_over(prefix, start, one_level))
-        found, next_marker = self._fetch(prefix, one_level, limit, token)
-        blobs = [blob for blob in found if isinstance(blob, BlobProperties)]
-        items = {one.name: Listed(one.name) for one in found if not isinstance(one, BlobProperties)}
-        items |= {item.key: item for item in (*token.markers_held_back, *map(_listed, blobs))}
-        listed = [items[key] for key in sorted(items) if key >= token.start]
-        names = [blob.name for blob in blobs]
-        if not next_marker:
-            return Page(listed, None, names == sorted(names))
-        last = max((one.name for one in found), default="")
-        held_back = [item for item in listed if item.key > last]
-        shown = [item for item in listed if item.key <= last]
-        return Page(shown, _Token(next_marker, token.start, held_back), names == sorted(names))
-
-    def _markers_passed_over(self, prefix: str, start: str, one_level: bool) -> list[Listed]:
-        """A listing that starts at `a.txt` would miss the folder blob `a`."""
-        keys = [start[:at] for at in range(len(prefix) + 1, len(start)) if start[at] < "/" and start[at - 1] != "/"]
-        if one_level:
-            keys = [key for key in keys if "/" not in key[len(prefix) :]]
-        return [Listed(f"{key}/", 0) for key in keys if not key.endswith(".") and self._is_folder_blob_at(key)]
-
-    def _fetch(self, prefix: str, one_level: bool, limit: int | None, token: _Token) -> tuple[list[Any], str | None]:
-        container = self._client.container
-        options = {
-            "name_starts_with": prefix or None,
-            "include": ["metadata"],
-            "results_per_page": limit or _PAGE_BLOBS,
-        }
-        if self._takes_start and (start_from := _start_from(prefix, token.start, one_level)) != prefix:
-            options["start_from"] = start_from
-
-        async def fetch() -> tuple[list[Any], str | None]:
-            listing = container.walk_blobs(delimiter="/", **options) if one_level else container.list_blobs(**options)
-            pages = listing.by_page(token.marker)
-            return [one async for one in await anext(pages)], pages.continuation_token
-
-        try:
-            return self._client.send(fetch)
-        except Refused as refusal:
-            if refusal.status != 400 or "start_from" not in options:
-                raise
-        self._takes_start = False  # then the blobs before the start are listed too, and dropped
-        return self._fetch(prefix, one_level, limit, token)
-
-
 def _listed(blob: Any) -> Listed:
-    if is_folder_blob(blob):
+    if _is_folder_blob(blob):
         return Listed(blob.name.removesuffix("/") + "/", 0)
-    return Listed(blob.name, blob.size, version_of(blob.etag), blob.last_modified.timestamp())
+    return Listed(blob.name, blob.size, _version_of(blob.etag), blob.last_modified.timestamp())
 
 
 def _start_from(prefix: str, start: str, one_level: bool) -> str:
@@ -359,18 +344,18 @@ def _start_from(prefix: str, start: str, one_level: bool) -> str:
     return prefix + _SORTS_DIFFERENTLY.split(rest)[0]
 
 
-def version_of(etag: str) -> str:
+def _version_of(etag: str) -> str:
     """A listing gives an ETag without its quotes, and a header with them."""
     return '"' + etag.strip('"') + '"'
 
 
-def is_folder_blob(blob: Any) -> bool:
+def _is_folder_blob(blob: Any) -> bool:
     """Data Lake accounts, blobfuse, Hadoop and older adlfs keep a folder as an empty blob with the folder's name."""
     flags = {name.lower(): value for name, value in (blob.metadata or {}).items()}
     return not blob.size and "true" in (flags.get("hdi_isfolder"), flags.get("is_directory"))
 
 
-def entry_of(path: str, blob: Any) -> Entry:
+def _entry_of(path: str, blob: Any) -> Entry:
     attributes = {name: value for name, field in _SETTINGS.items() if (value := blob.content_settings[field])}
     if blob.metadata:
         attributes["Metadata"] = dict(blob.metadata)
@@ -382,24 +367,24 @@ def entry_of(path: str, blob: Any) -> Entry:
         attributes["BlobType"] = blob.blob_type.value
     md5 = blob.content_settings.content_md5
     properties = Properties(attributes, blob.tag_count or 0, md5.hex() if md5 else None)
-    return Entry(path, "file", blob.size, version_of(blob.etag), blob.last_modified.timestamp(), native=properties)
+    return Entry(path, "file", blob.size, _version_of(blob.etag), blob.last_modified.timestamp(), native=properties)
 
 
-def copy_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def _copy_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """What a copy loses unless it states it."""
     tier = attributes.get("AccessTier")
     return {"tags": attributes.get("Tags"), "standard_blob_tier": StandardBlobTier(tier) if tier else None}
 
 
-def write_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return copy_arguments(attributes) | {
+def _write_arguments(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return _copy_arguments(attributes) | {
         "content_settings": ContentSettings(**{field: attributes.get(name) for name, field in _SETTINGS.items()}),
         "metadata": attributes.get("Metadata"),
         "encryption_scope": attributes.get("EncryptionScope"),
     }
 
 
-def would_widen(own: str, folder: str) -> bool:
+def _would_widen(own: str, folder: str) -> bool:
     """Compare a Data Lake file's access list with the one that a new file would get. The blob API cannot set one.
 
     Each list is as in the header `x-ms-acl`: `user::rw-,group:ID:r--,mask::r--,default:other::---`.

@@ -22,8 +22,8 @@ from vfs_mcp.fs.paths import show
 from vfs_mcp.fs.types import type_by_name
 from vfs_mcp.metadata import BackendMetadata
 
-from .bucket import Bucket, require_known_access
-from .conditions import Conditions, Verdict
+from .bucket import MOST_PARTS, Bucket, require_known_access
+from .conditions import BROKEN, IGNORED, Conditions
 from .connection import Refused, Unanswered, side_by_side, suppress_lost_race
 from .listing import KeyScan, folder_entries
 
@@ -31,18 +31,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _DISK_ATTRIBUTES = ("mode", "uid", "gid")
-_VERDICTS: dict[Verdict, str] = {
-    "honoured": "honoured",
-    "honoured without quotes": "honoured, once the ETag is sent without its quotes",
-    "ignored": "IGNORED by this store, so not trusted: versions are checked just before each write, "
-    "and servers on two machines may lose each other's updates",
-    "never matched": "BROKEN: this store refuses even a true condition, so no file can be overwritten",
-    "overwrites denied": "allowed for new files only: this bucket's policy denies overwriting a file",
-}
 PART_BYTES = 8 * limits.MIB
-MOST_PARTS = 10_000  # S3's limit for one upload
 _TRAIL_WRITES = 64
-HEAD_BYTES = 512
+_HEAD_BYTES = 512
 _SIGNATURES = {"gzip": b"\x1f\x8b", "x-gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
 _WITHOUT_SIGNATURE = ("br", "deflate")
 
@@ -58,7 +49,7 @@ class BucketBackend(Backend):
         try:
             bucket.connect()
         except BaseException:
-            bucket.connection.close()
+            bucket.client.close()
             raise
         self.title, self.spellings = f"{address}, in {service}", (address,)
         self.metadata = BackendMetadata(
@@ -66,7 +57,6 @@ class BucketBackend(Backend):
         )
         self._bucket = bucket
         self._conditions = Conditions(bucket, lambda: self.require_locks())
-        self._writer = Writer(bucket, self._conditions)
         self._pool = ThreadPoolExecutor(limits.STORE_CONNECTIONS, f"vfs-mcp {protocol}")
 
     def entry(self, path: str) -> Entry:
@@ -98,14 +88,17 @@ class BucketBackend(Backend):
             raise wrong_length(entry.path)
 
     def attributes(self, entry: Entry) -> dict[str, Any]:
-        entry = entry._replace(native=self._bucket.properties(entry))
-        return dict(entry.native.attributes) | self._bucket.extra_attributes(entry)
+        return self._bucket.attributes(entry)
 
     def new_attributes(self, path: str, kind: Kind) -> dict[str, Any]:
         return {"ContentType": type_by_name(path) or "application/octet-stream"} if kind == "file" else {}
 
     def was_written_with(self, entry: Entry, tag: str) -> bool | None:
-        return self._writer.was_written_with(entry, tag)
+        """An object whose own metadata leaves no room for a trail has none, and then nobody can tell."""
+        if trail := self._trail_of(entry):
+            return trail[0].startswith(_mark_of(tag))
+        metadata = self._bucket.properties(entry).attributes.get("Metadata", {})
+        return False if self._with_trail(metadata, [_mark_of(tag) * 3]) != metadata else None
 
     def write(
         self, path: str, chunks: Iterable[bytes], *, replaces: Entry | None, attributes: Mapping[str, Any], tag: str
@@ -115,19 +108,24 @@ class BucketBackend(Backend):
         if not wanted:
             wanted = self.attributes(replaces) if replaces else self.new_attributes(path, "file")
             if replaces and (encoding := wanted.get("ContentEncoding")):
-                head, chunks = peek(chunks)
+                head, chunks = _peek(chunks)
                 if self._ends_compression(path, head, encoding):
                     del wanted["ContentEncoding"]
         if replaces:
             require_known_access(path, wanted)
-        self._writer.write(path, chunks, replaces, wanted, tag)
+        self._write_with_trail(path, parts_of(chunks, self._bucket.equal_part_bytes), replaces, wanted, tag)
 
     def copy_file(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> str | None:
-        version = self._writer.copy(source, path, replaces)
+        version = self._copy(source, path, replaces)
         return version if self.capabilities.content_versions else None
 
     def remove_file(self, entry: Entry) -> None:
-        self._writer.remove(entry)
+        self._conditions.expect(entry.path, entry)  # MinIO ignores a condition on a delete
+        with suppress_lost_race():
+            self._conditions.send("delete", partial(self._bucket.delete, self._bucket.key(entry.path)), entry)
+            return
+        if self._bucket.version(entry.path) is not None:
+            raise changed_meanwhile(entry.path)
 
     def remove_files(self, entries: Sequence[Entry]) -> None:
         list(self.each(self.remove_file, entries))
@@ -152,23 +150,21 @@ class BucketBackend(Backend):
         return self._bucket.download_url(path, seconds)
 
     def diagnose(self, may_write: bool) -> dict[str, str]:
-        findings = {"endpoint": self._bucket.connection.endpoint}
+        findings = {"endpoint": self._bucket.client.endpoint}
         if not may_write:
             return findings | {"conditional writes": "not tried, since nothing may be written"}
         try:
-            return findings | {"conditional writes": _VERDICTS[self._conditions.probe()]}
+            return findings | {"conditional writes": self._conditions.probe()}
         except PermissionError:
             return findings | {"writes": "refused by the store; use --read-only"}
 
     def replica_warning(self) -> str | None:
         verdict = self._conditions.probe()
-        if verdict in ("ignored", "never matched"):
-            return f"conditional writes are {_VERDICTS[verdict]}"
-        return None
+        return f"conditional writes are {verdict}" if verdict in (IGNORED, BROKEN) else None
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._bucket.connection.close()
+        self._bucket.client.close()
 
     def _with_properties(self, entry: Entry) -> Entry:
         """One request gives both the attributes and the trail of this version."""
@@ -181,58 +177,17 @@ class BucketBackend(Backend):
 
     def _ends_compression(self, path: str, new_head: bytes, encoding: str) -> bool:
         """Whether plain bytes replace compressed ones. With the old Content-Encoding, no browser could show them."""
-        if can_be_encoded(new_head, encoding):
+        if _can_be_encoded(new_head, encoding):
             return False
-        old = self._bucket.get(path, 0, HEAD_BYTES)
-        return old is not None and can_be_encoded(old[0], encoding)
+        old = self._bucket.get(path, 0, _HEAD_BYTES)
+        return old is not None and _can_be_encoded(old[0], encoding)
 
     def _remove_markers(self, folders: list[str]) -> None:
         for path in folders:
             with suppress_lost_race():  # Here a lost race only means that the folder had no marker.
                 self._bucket.delete_marker(path)
 
-
-def _first_found(path: str, first: Callable[[str], Entry | None], second: Callable[[str], Entry | None]) -> Entry:
-    entry = (first(path) or second(path)) if path else Entry("", "directory")
-    if entry is None:
-        raise FileNotFoundError(path)
-    return entry
-
-
-class Writer:
-    def __init__(self, bucket: Bucket, conditions: Conditions) -> None:
-        self._bucket, self._conditions = bucket, conditions
-
-    def write(
-        self, path: str, chunks: Iterable[bytes], replaces: Entry | None, attributes: Mapping[str, Any], tag: str
-    ) -> None:
-        write_id = _mark_of(tag) + secrets.token_urlsafe(6)
-        earlier = self._trail_of(replaces) or [_id_of_foreign(replaces)]
-        metadata = self._with_trail(attributes.get("Metadata", {}), [write_id, *earlier])
-        try:
-            self._send(
-                path, parts_of(chunks, self._bucket.equal_part_bytes), replaces, {**attributes, "Metadata": metadata}
-            )
-        except Refused as refusal:
-            if refusal.may_have_landed:
-                self._check_it_landed(path, replaces, write_id, earlier[0])
-            elif not refusal.is_lost_race:
-                raise refusal.error from None
-            elif write_id not in self._trail_of(self._bucket.head(path)):  # a gateway may have sent the request twice
-                raise changed_meanwhile(path) from None
-        except Unanswered as outage:
-            if not outage.may_have_landed:
-                raise
-            self._check_it_landed(path, replaces, write_id, earlier[0])
-
-    def was_written_with(self, entry: Entry, tag: str) -> bool | None:
-        """An object whose own metadata leaves no room for a trail has none, and then nobody can tell."""
-        if trail := self._trail_of(entry):
-            return trail[0].startswith(_mark_of(tag))
-        metadata = self._bucket.properties(entry).attributes.get("Metadata", {})
-        return False if self._with_trail(metadata, [_mark_of(tag) * 3]) != metadata else None
-
-    def copy(self, source: Entry, path: str, replaces: Entry | None) -> str:
+    def _copy(self, source: Entry, path: str, replaces: Entry | None) -> str:
         """Copy inside the store. Many ignore a condition on the destination, so that is also checked just before."""
         try:
             with self._bucket.copying(source, self._bucket.key(path)) as publish:
@@ -248,14 +203,6 @@ class Writer:
                 raise changed_meanwhile(source.path) from None
             raise (_outcome_unknown(path) if refusal.may_have_landed else changed_meanwhile(path)) from None
 
-    def remove(self, entry: Entry) -> None:
-        self._conditions.expect(entry.path, entry)  # MinIO ignores a condition on a delete
-        with suppress_lost_race():
-            self._conditions.send("delete", partial(self._bucket.delete, self._bucket.key(entry.path)), entry)
-            return
-        if self._bucket.version(entry.path) is not None:
-            raise changed_meanwhile(entry.path)
-
     def _is_copy_of(self, source: Entry, entry: Entry) -> bool:
         if entry.version == source.version:
             return True
@@ -263,6 +210,26 @@ class Writer:
         if original is None or original.version != source.version:
             return False
         return entry.native.checksum is not None and entry.native.checksum == original.native.checksum
+
+    def _write_with_trail(
+        self, path: str, parts: Iterator[bytes], replaces: Entry | None, attributes: Mapping[str, Any], tag: str
+    ) -> None:
+        write_id = _mark_of(tag) + secrets.token_urlsafe(6)
+        earlier = self._trail_of(replaces) or [_id_of_foreign(replaces)]
+        metadata = self._with_trail(attributes.get("Metadata", {}), [write_id, *earlier])
+        try:
+            self._send(path, parts, replaces, {**attributes, "Metadata": metadata})
+        except Refused as refusal:
+            if refusal.may_have_landed:
+                self._check_it_landed(path, replaces, write_id, earlier[0])
+            elif not refusal.is_lost_race:
+                raise refusal.error from None
+            elif write_id not in self._trail_of(self._bucket.head(path)):  # a gateway may have sent the request twice
+                raise changed_meanwhile(path) from None
+        except Unanswered as outage:
+            if not outage.may_have_landed:
+                raise
+            self._check_it_landed(path, replaces, write_id, earlier[0])
 
     def _send(self, path: str, parts: Iterator[bytes], replaces: Entry | None, attributes: Mapping[str, Any]) -> None:
         key = self._bucket.key(path)
@@ -302,10 +269,19 @@ class Writer:
     def _with_trail(self, metadata: Mapping[str, str], trail: list[str]) -> dict[str, str]:
         """The object's own metadata, and as much of the trail as there is room for."""
         result = {name: value for name, value in metadata.items() if name.lower() != self._bucket.trail_name}
-        count = min(_TRAIL_WRITES, self._bucket.room_for_trail(result) // (len(trail[0]) + 1))
+        pairs = [*result.items(), (self._bucket.trail_name, "")]
+        used = sum(len(f"{self._bucket.metadata_prefix}{name}{value}".encode()) for name, value in pairs)
+        count = min(_TRAIL_WRITES, (self._bucket.metadata_bytes - used) // (len(trail[0]) + 1))
         if count > 0:
             result[self._bucket.trail_name] = ",".join(trail[:count])
         return result
+
+
+def _first_found(path: str, first: Callable[[str], Entry | None], second: Callable[[str], Entry | None]) -> Entry:
+    entry = (first(path) or second(path)) if path else Entry("", "directory")
+    if entry is None:
+        raise FileNotFoundError(path)
+    return entry
 
 
 def _outcome_unknown(path: str) -> Unavailable:
@@ -342,25 +318,21 @@ def parts_of(chunks: Iterable[bytes], equal_bytes: int | None) -> Iterator[bytes
     yield bytes(held)
 
 
-def can_be_encoded(head: bytes, encoding: str) -> bool:
-    """`head` is a file's first bytes. An encoding that is not known here fits anything."""
+def _can_be_encoded(head: bytes, encoding: str) -> bool:
+    """Whether a file's first bytes fit a Content-Encoding. One that is not known here fits anything."""
     encoding = encoding.strip().lower()
-    if encoding in _WITHOUT_SIGNATURE:
-        return not _is_utf8(head)
-    return head.startswith(_SIGNATURES.get(encoding, b""))
-
-
-def peek(chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first bytes, and all the chunks again."""
-    rest, taken = iter(chunks), b""
-    while len(taken) < HEAD_BYTES and (chunk := next(rest, None)) is not None:
-        taken += chunk
-    return taken[:HEAD_BYTES], chain([taken], rest)
-
-
-def _is_utf8(head: bytes) -> bool:
+    if encoding not in _WITHOUT_SIGNATURE:
+        return head.startswith(_SIGNATURES.get(encoding, b""))
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)  # This allows a character that is cut at the end.
     except UnicodeDecodeError:
-        return False
-    return True
+        return True
+    return False
+
+
+def _peek(chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes, and all the chunks again."""
+    rest, taken = iter(chunks), b""
+    while len(taken) < _HEAD_BYTES and (chunk := next(rest, None)) is not None:
+        taken += chunk
+    return taken[:_HEAD_BYTES], chain([taken], rest)

@@ -16,6 +16,7 @@ from vfs_mcp.fs.paths import show
 from .connection import Connection, Refused, refusals_as_errors
 
 KEY_BYTES = 1_024
+MOST_PARTS = 10_000  # S3's limit for one upload
 AFTER_EVERY_NAME = "\U0010ffff" * 2  # A listing starts at a folder's key followed by this to leap over that folder.
 # The attribute of an object whose access list these credentials may not read. A new object with it is made private.
 HIDDEN_ACL = "AclIsHidden"
@@ -73,6 +74,8 @@ class Bucket:
 
     impossible_version: str  # has the form of a version, and matches no object
     trail_name = "vfs-mcp-writes"  # the user metadata in which an object lists its latest writes
+    metadata_bytes = 8_000  # Azure and Google allow 8 KiB of user metadata in all
+    metadata_prefix = ""  # what the store puts before each name in it, and counts too
     lists_in_order = False  # True only where the service is known to list by UTF-8 bytes, so that a walk may leap
     lists_whole_trees = True  # a listing of all levels shows every folder
     equal_part_bytes: int | None = None  # for a store that wants all of an upload's parts but the last of one size
@@ -80,25 +83,23 @@ class Bucket:
     forbidden_in_names: re.Pattern[str] | None = None
     naming_rule = ""  # says in words what `forbidden_in_names` matches
 
-    def __init__(self, connection: Connection, name: str, prefix: str) -> None:
-        self.connection, self.name = connection, name
+    def __init__(self, client: Connection, prefix: str) -> None:
+        self.client, self.name = client, client.bucket
         self.prefix = f"{prefix}/" if prefix else ""
 
     @contextmanager
     def checking_root(self, advice: str) -> Iterator[None]:
         """Wrap the first listing. It gets only a short time, and a refusal's message ends with `advice`."""
-        self.connection.start_seconds = (
-            limits.CREDENTIAL_SECONDS if self.connection.uses_tokens else limits.START_SECONDS
-        )
+        self.client.start_seconds = limits.CREDENTIAL_SECONDS if self.client.uses_tokens else limits.START_SECONDS
         try:
             yield
         except Refused as refusal:
             if isinstance(refusal.error, VfsError):
                 raise refusal.error from None
             root, why = f"{self.name}/{self.prefix}".rstrip("/"), f"{refusal.status} {refusal.code}"
-            raise Unavailable(f"{self.connection.endpoint} refused to list '{root}' ({why}). {advice}") from None
+            raise Unavailable(f"{self.client.endpoint} refused to list '{root}' ({why}). {advice}") from None
         finally:
-            self.connection.start_seconds = None
+            self.client.start_seconds = None
 
     def can_name(self, path: str) -> bool:
         return not (self.forbidden_in_names and self.forbidden_in_names.search(path))
@@ -157,6 +158,10 @@ class Bucket:
         described = entry if entry.native else self.head(entry.path)
         return described.native if described else Properties({})
 
+    def attributes(self, entry: Entry) -> dict[str, Any]:
+        properties = self.properties(entry)
+        return properties.attributes | self.extra_attributes(entry, properties)
+
     # Each service supplies these.
 
     def list_page(
@@ -198,20 +203,15 @@ class Bucket:
             if self.first_key(self.prefix) is None and key:
                 with suppress(Refused):
                     if self.first_key(key) == key:
-                        raise NotADirectory(
-                            f"The root {self.name}/{key} is not a folder. Name the folder that holds it."
-                        )
+                        root = f"{self.name}/{key}"
+                        raise NotADirectory(f"The root {root} is not a folder. Name the folder that holds it.")
 
-    def extra_attributes(self, entry: Entry) -> dict[str, Any]:
+    def extra_attributes(self, entry: Entry, properties: Properties) -> dict[str, Any]:
         """Those that take a request of their own, such as tags."""
         return {}
 
-    def room_for_trail(self, metadata: Mapping[str, str]) -> int:
-        """How many bytes the trail may take beside this metadata. Azure and Google allow 8 KiB in all."""
-        return 8_000 - sum(len(f"{name}{value}".encode()) for name, value in metadata.items()) - len(self.trail_name)
-
-    async def read_quickly(self, entry: Entry, limit: int) -> tuple[bytes, str | None] | None:
-        """A listed file's first bytes and their version, in one attempt. After None it is read the plain way."""
+    async def read_quickly(self, entry: Entry, limit: int) -> bytes | None:
+        """The first bytes of a listed version, in one attempt. After None it is read the plain way."""
         return None
 
     def marker_for(self, path: str) -> tuple[str, dict[str, Any]]:

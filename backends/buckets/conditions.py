@@ -5,6 +5,7 @@ A store may honour a condition, ignore it, answer 501 to it, or refuse a true on
 
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from vfs_mcp.errors import Unsupported
@@ -18,7 +19,12 @@ from .connection import Refused, refusals_as_errors, suppress_lost_race
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 Operation = Literal["put", "upload", "copy", "delete"]
-Verdict = Literal["honoured", "honoured without quotes", "ignored", "never matched", "overwrites denied"]
+# Two of the verdicts of `probe`. With either, servers on several machines cannot share the store.
+IGNORED = (
+    "IGNORED by this store, so not trusted: versions are checked just before each write, "
+    "and servers on two machines may lose each other's updates"
+)
+BROKEN = "BROKEN: this store refuses even a true condition, so no file can be overwritten"
 
 
 class NeverMatches(Unsupported):
@@ -93,36 +99,32 @@ class Conditions:
     def create_empty(self, key: str, attributes: Mapping[str, Any]) -> None:
         """Make an empty object, unless the key exists. Some buckets' policies refuse a write that has no condition."""
         with suppress_lost_race():
-            self.send("put", lambda condition: self._bucket.put(key, b"", attributes, condition), None)
+            self.send("put", partial(self._bucket.put, key, b"", attributes), None)
 
-    def probe(self) -> Verdict:
-        """Try false and true conditions on a key of our own, and remove it."""
+    def probe(self) -> str:
+        """Try false and true conditions on a key of our own, and remove it. Give the verdict in words."""
         path = temp_name("check")
         key = self._bucket.key(path)
-
-        def publish(condition: Condition) -> str:
-            return self._bucket.put(key, b"", {}, condition)
-
         with refusals_as_errors():
             self.create_empty(key, {})
             try:
-                return self._judge(path, publish)
+                return self._judge(path, partial(self._bucket.put, key, b"", {}))
             finally:
                 self._remove_probe(path)
 
-    def _judge(self, path: str, publish: Publish) -> Verdict:
+    def _judge(self, path: str, publish: Publish) -> str:
         try:
             with refusals_as_errors():
                 self.send("put", publish, self._bucket.head(path))
                 false_conditions = (ABSENT, self._spelled(self._bucket.impossible_version))
                 self._are_honoured = all(_outcome_of(publish, one) == "refused" for one in false_conditions)
         except NeverMatches:
-            return "never matched"
+            return BROKEN
         except PermissionError:
-            return "overwrites denied"
+            return "allowed for new files only: this bucket's policy denies overwriting a file"
         if not self._are_honoured:
-            return "ignored"
-        return "honoured without quotes" if self._without_quotes else "honoured"
+            return IGNORED
+        return "honoured, once the ETag is sent without its quotes" if self._without_quotes else "honoured"
 
     def _remove_probe(self, path: str) -> None:
         key = self._bucket.key(path)

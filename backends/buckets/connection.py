@@ -19,7 +19,7 @@ import aiohttp
 from fsspec.asyn import get_loop
 
 from vfs_mcp import limits
-from vfs_mcp.errors import Unavailable, Unsupported
+from vfs_mcp.errors import Unavailable, Unsupported, VfsError
 
 T = TypeVar("T")
 PAUSE_SECONDS = 0.1  # doubled before each retry
@@ -97,7 +97,8 @@ class Connection:
     endpoint = "the store"  # its host and port, once known
     uses_tokens = False  # the first request waits for an identity's token, such as that of `az login`
 
-    def __init__(self) -> None:
+    def __init__(self, bucket: str) -> None:
+        self.bucket = bucket
         self._loop: asyncio.AbstractEventLoop = get_loop()  # type: ignore[no-untyped-call]
         self._timed_out = False  # the last request used up all its time
         self.start_seconds: float | None = None  # While it is set, a request and its retries may take only so long.
@@ -107,8 +108,19 @@ class Connection:
 
     def send(self, attempt: Callable[[], Awaitable[T]], upload_bytes: int = 0) -> T:
         """The first answer that an attempt gets. It raises `Refused`, or `Unanswered` once the retries are spent."""
-        with unless_batch_gave_up():
-            return self.run(self._within_start_time(self._retrying(attempt, upload_bytes)))
+        failures = _failures.get([])
+        recent = failures[-_FAILURES_IN_A_ROW:]
+        if len(recent) == _FAILURES_IN_A_ROW:  # The request's batch has given up.
+            raise Unanswered(recent[-1])
+        try:
+            answer = self.run(asyncio.wait_for(self._retrying(attempt, upload_bytes), self.start_seconds))
+        except TimeoutError:
+            raise Unavailable(f"No answer from {self.endpoint}. Check the endpoint and the credentials.") from None
+        except Unanswered as outage:
+            failures.append(str(outage))
+            raise
+        failures.clear()
+        return answer
 
     def close(self) -> None:
         raise NotImplementedError
@@ -116,12 +128,6 @@ class Connection:
     def _meaning_of(self, error: Exception) -> Exception | None:
         """A `Refused`, a `GarbledAnswer`, an `OSError` that no retry would mend, or None if no answer came."""
         raise NotImplementedError
-
-    async def _within_start_time(self, request: Awaitable[T]) -> T:
-        try:
-            return await asyncio.wait_for(request, self.start_seconds)
-        except TimeoutError:
-            raise Unavailable(f"No answer from {self.endpoint}. Check the endpoint and the credentials.") from None
 
     async def _retrying(self, attempt: Callable[[], Awaitable[T]], upload_bytes: int) -> T:
         # After a time-out, a change checks what was written and rolls back. Those requests get a shorter wait.
@@ -137,7 +143,7 @@ class Connection:
                 async with asyncio.timeout(upload_seconds):
                     answer = await attempt()
             except Exception as error:
-                meaning = error if isinstance(error, Refused | GarbledAnswer) else self._meaning_of(error)
+                meaning = error if isinstance(error, Refused | GarbledAnswer | VfsError) else self._meaning_of(error)
                 if isinstance(meaning, OSError):
                     raise meaning from None
                 if isinstance(meaning, Refused) and not meaning.is_temporary:
@@ -206,18 +212,3 @@ def side_by_side(pool: Executor, function: Callable[[T], R], items: Iterable[T])
             yield running.popleft().result()
     finally:
         wait([future for future in running if not future.cancel()])
-
-
-@contextmanager
-def unless_batch_gave_up() -> Iterator[None]:
-    """Wrap one request. It fails at once if its batch has given up."""
-    failures = _failures.get([])
-    recent = failures[-_FAILURES_IN_A_ROW:]
-    if len(recent) == _FAILURES_IN_A_ROW:
-        raise Unanswered(recent[-1])
-    try:
-        yield
-    except Unanswered as outage:
-        failures.append(str(outage))
-        raise
-    failures.clear()

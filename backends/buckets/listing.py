@@ -89,23 +89,20 @@ class FolderScan(Scan):
 
     def read_many(self, entries: Sequence[Entry], limit: int) -> Iterator[tuple[bytes, Hashable | None] | OSError]:
         for group in _groups(entries, limit):
-            quick = self._bucket.connection.run(self._read_quickly(group, limit))
+            quick = self._bucket.client.run(self._read_quickly(group, limit))
             missed = [entry for entry, read in zip(group, quick, strict=True) if read is None]
             plain = iter(list(super().read_many(missed, limit)))
-            for read in quick:
-                yield read or next(plain)
+            for entry, read in zip(group, quick, strict=True):
+                yield next(plain) if read is None else (read, entry.version)
 
-    async def _read_quickly(self, entries: Sequence[Entry], limit: int) -> list[tuple[bytes, str | None] | None]:
+    async def _read_quickly(self, entries: Sequence[Entry], limit: int) -> list[bytes | None]:
         """A file that gets None is left to be read the plain way."""
-        reads: list[tuple[bytes, str | None] | None] = [None] * len(entries)
+        reads: list[bytes | None] = [None] * len(entries)
         todo = iter(enumerate(entries))
 
         async def work() -> None:
             for at, entry in todo:
-                if entry.size:
-                    reads[at] = await self._bucket.read_quickly(entry, limit)
-                else:
-                    reads[at] = b"", str(entry.version) if entry.version else None
+                reads[at] = await self._bucket.read_quickly(entry, limit) if entry.size else b""
                 if reads[at] is None:
                     return  # with one worker fewer, a store that throttles gets fewer requests at once
 

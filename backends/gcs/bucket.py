@@ -52,11 +52,8 @@ class GcsBucket(Bucket):
     lists_in_order = True
     forbidden_in_names = re.compile(r"[\r\n]")
     naming_rule = "On Google Cloud Storage a name cannot hold a line break."
-
-    def __init__(self, client: GcsClient, prefix: str) -> None:
-        super().__init__(client, client.bucket, prefix)
-        self._client = client
-        self._is_uniform = False  # True once the bucket is known to have no access lists
+    client: GcsClient
+    _is_uniform = False  # True once the bucket is known to have no access lists
 
     # Reading
 
@@ -64,7 +61,7 @@ class GcsBucket(Bucket):
         self, prefix: str, *, one_level: bool = False, limit: int | None = None, start: str = "", token: Any = None
     ) -> Page:
         start, page_token = token or (start, None)  # a page's token holds only with the query that gave it
-        url = self._client.url(
+        url = self.client.url(
             prefix=prefix or None,
             delimiter="/" if one_level else None,
             maxResults=limit,
@@ -72,13 +69,13 @@ class GcsBucket(Bucket):
             pageToken=page_token,
             fields=_LISTED_FIELDS,
         )
-        page = self._client.request_json("GET", url, "kind")
+        page = self.client.request_json("GET", url, "kind")
         next_token = (start, page["nextPageToken"]) if page.get("nextPageToken") else None
-        return page_of([listed(item) for item in page.get("items", ())], page.get("prefixes", ()), next_token)
+        return page_of([_listed(item) for item in page.get("items", ())], page.get("prefixes", ()), next_token)
 
     def head(self, path: str) -> Entry | None:
         with suppress_lost_race():
-            return entry_of(path, self._describe(self.key(path)))
+            return _entry_of(path, self._describe(self.key(path)))
         return None
 
     def get(self, path: str, start: int, end: int | None) -> tuple[bytes, Entry] | None:
@@ -93,20 +90,19 @@ class GcsBucket(Bucket):
                 return data, entry
         raise changed_meanwhile(path)
 
-    async def read_quickly(self, entry: Entry, limit: int) -> tuple[bytes, str | None] | None:
+    async def read_quickly(self, entry: Entry, limit: int) -> bytes | None:
         """The listing has given the size, so one request is enough."""
         stop = min(limit, entry.size or 0)
         try:
-            answer = await self._client.attempt("GET", self._media_url(entry), b"", _range_headers(0, stop))
+            answer = await self.client.attempt("GET", self._media_url(entry), b"", _range_headers(0, stop))
         except Exception:
             return None
-        if answer.headers.get("x-goog-generation") != entry.version or len(answer.body) != stop:
-            return None
-        return answer.body, str(entry.version)
+        is_whole = answer.headers.get("x-goog-generation") == entry.version and len(answer.body) == stop
+        return answer.body if is_whole else None
 
     def download_url(self, path: str, seconds: int) -> str | None:
         """Only a service account can sign. A reader of a requester-pays bucket would have to name a project."""
-        fs, name = self._client.fs, f"{self.name}/{self.key(path)}"
+        fs, name = self.client.fs, f"{self.name}/{self.key(path)}"
         if fs.requester_pays or fs.split_path(name)[2]:  # gcsfs may take the end of a name for a generation
             return None
         try:
@@ -114,14 +110,16 @@ class GcsBucket(Bucket):
         except Exception:
             return None
 
-    def extra_attributes(self, entry: Entry) -> dict[str, Any]:
+    def extra_attributes(self, entry: Entry, properties: Properties) -> dict[str, Any]:
         """An object comes without its access list both where it has none, and where we may not read it."""
-        if self._is_uniform or "Acl" in self.properties(entry).attributes:
+        if self._is_uniform or "Acl" in properties.attributes:
             return {}
         key = self.key(entry.path)
         try:
-            self._client.request_json("GET", self._client.url(_tail(key), projection="full"), "generation")
-            return access_list(self._client.request_json("GET", self._client.url(f"{_tail(key)}/acl"), "kind"))
+            self.client.request_json("GET", self.client.url(_tail(key), projection="full"), "generation")
+            return _access_list(
+                self.client.request_json("GET", self.client.url(f"{_tail(key)}/acl"), "kind").get("items")
+            )
         except Refused as refusal:
             is_hidden = refusal.status in (401, 403)
             self._is_uniform = self._has_uniform_access(key) if is_hidden else refusal.code == UNIFORM_ACCESS
@@ -130,31 +128,30 @@ class GcsBucket(Bucket):
     def _has_uniform_access(self, key: str) -> bool:
         """The usual roles may not read a bucket's settings, but such a bucket refuses an upload that has a list."""
         with suppress(Refused):
-            url = self._client.url(fields="kind,iamConfiguration").replace("/o?", "?", 1)
-            settings = self._client.request_json("GET", url, "kind").get("iamConfiguration", {})
+            url = self.client.url(fields="kind,iamConfiguration").replace("/o?", "?", 1)
+            settings = self.client.request_json("GET", url, "kind").get("iamConfiguration", {})
             return bool(settings.get("uniformBucketLevelAccess", {}).get("enabled"))
         try:
-            url = self._client.url("", "/upload", uploadType="resumable", predefinedAcl="private")
-            session = self._client.request("POST", url, json.dumps({"name": key}).encode(), _JSON).headers["Location"]
+            session = self._begin_upload(key, {HIDDEN_ACL: True}, None)
         except Refused as refusal:
             return refusal.code == UNIFORM_ACCESS
         with suppress(Refused):  # It has no bytes, so it changes nothing even if it stays open.
-            self._client.request("DELETE", session)
+            self.client.request("DELETE", session)
         return False
 
     def _describe(self, key: str) -> dict[str, Any]:
         """The object with its access list, if these credentials may read that. That right is given for each object."""
         try:
-            return self._client.request_json("GET", self._client.url(_tail(key), projection="full"), "generation")
+            return self.client.request_json("GET", self.client.url(_tail(key), projection="full"), "generation")
         except Refused as refusal:
             if refusal.status not in (401, 403):
                 raise
-        return self._client.request_json("GET", self._client.url(_tail(key)), "generation")
+        return self.client.request_json("GET", self.client.url(_tail(key)), "generation")
 
     def _download(self, entry: Entry, start: int, stop: int) -> bytes | None:
         """A range of this very version, or None if the object has been replaced."""
         try:
-            answer = self._client.request("GET", self._media_url(entry), headers=_range_headers(start, stop))
+            answer = self.client.request("GET", self._media_url(entry), headers=_range_headers(start, stop))
         except Refused as refusal:
             if not refusal.is_lost_race and refusal.status != 416:
                 raise refusal.error from None
@@ -168,12 +165,12 @@ class GcsBucket(Bucket):
         return data
 
     def _media_url(self, entry: Entry) -> str:
-        return self._client.url(_tail(self.key(entry.path)), "/download", alt="media", ifGenerationMatch=entry.version)
+        return self.client.url(_tail(self.key(entry.path)), "/download", alt="media", ifGenerationMatch=entry.version)
 
     # Writing
 
     def put(self, key: str, body: bytes, attributes: Mapping[str, Any], condition: Condition) -> str:
-        resource = resource_of(key, attributes) | {"md5Hash": md5_of(body)}
+        resource = _resource_of(key, attributes) | {"md5Hash": md5_of(body)}
         boundary = secrets.token_hex(16)
         head = (
             f"--{boundary}\r\nContent-Type: {_JSON['Content-Type']}\r\n\r\n{json.dumps(resource)}\r\n"
@@ -181,18 +178,15 @@ class GcsBucket(Bucket):
         )
         message = b"".join([head.encode(), body, f"\r\n--{boundary}--".encode()])
         headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
-        url = self._upload_url(key, "multipart", attributes, condition)
-        return str(self._client.request_json("POST", url, "generation", message, headers)["generation"])
+        url = self._upload_url("multipart", attributes, condition)
+        return str(self.client.request_json("POST", url, "generation", message, headers)["generation"])
 
     @contextmanager
     def uploading(
         self, key: str, parts: Iterable[bytes], attributes: Mapping[str, Any], condition: Condition
     ) -> Iterator[Publish]:
         """A resumable upload takes its condition at the start, and checks it when the last part arrives."""
-        resource = resource_of(key, attributes)
-        url = self._upload_url(key, "resumable", attributes, condition)
-        headers = _JSON | {"X-Upload-Content-Type": resource["contentType"]}
-        session = self._client.request("POST", url, json.dumps(resource).encode(), headers).headers["Location"]
+        session = self._begin_upload(key, attributes, condition)
         offset, last = 0, b""
 
         def publish(condition: Condition) -> str:
@@ -206,20 +200,19 @@ class GcsBucket(Bucket):
             yield publish
         except BaseException:
             with suppress(Refused, OSError):
-                self._client.request("DELETE", session)
+                self.client.request("DELETE", session)
             raise
 
     def copying(self, source: Entry, key: str) -> AbstractContextManager[Publish]:
-        source = source._replace(native=self.properties(source))
-        attributes = source.native.attributes | self.extra_attributes(source)
+        attributes = self.attributes(source)
         require_known_access(source.path, attributes)
         tail = f"{_tail(self.key(source.path))}/rewriteTo/b/{quote(self.name, safe='')}/o{_tail(key)}"
-        body = json.dumps(resource_of(key, attributes)).encode()
+        body = json.dumps(_resource_of(key, attributes)).encode()
 
         def publish(condition: Condition) -> str:
             progress: dict[str, Any] = {}
             while not progress.get("done"):
-                url = self._client.url(
+                url = self.client.url(
                     tail,
                     ifSourceGenerationMatch=source.version,
                     ifGenerationMatch=_generation_for(condition),
@@ -227,26 +220,32 @@ class GcsBucket(Bucket):
                     maxBytesRewrittenPerCall=_REWRITE_BYTES,
                     rewriteToken=progress.get("rewriteToken"),
                 )
-                progress = self._client.request_json("POST", url, "done", body, _JSON)
+                progress = self.client.request_json("POST", url, "done", body, _JSON)
             return str(progress["resource"]["generation"])
 
         return nullcontext(publish)
 
     def delete(self, key: str, condition: Condition) -> None:
-        self._client.request("DELETE", self._client.url(_tail(key), ifGenerationMatch=_generation_for(condition)))
+        self.client.request("DELETE", self.client.url(_tail(key), ifGenerationMatch=_generation_for(condition)))
 
-    def _upload_url(self, key: str, kind: str, attributes: Mapping[str, Any], condition: Condition) -> str:
+    def _begin_upload(self, key: str, attributes: Mapping[str, Any], condition: Condition) -> str:
+        """The address of a new resumable upload."""
+        resource, url = _resource_of(key, attributes), self._upload_url("resumable", attributes, condition)
+        headers = _JSON | {"X-Upload-Content-Type": resource["contentType"]}
+        return self.client.request("POST", url, json.dumps(resource).encode(), headers).headers["Location"]
+
+    def _upload_url(self, kind: str, attributes: Mapping[str, Any], condition: Condition) -> str:
         query = {"ifGenerationMatch": _generation_for(condition), "kmsKeyName": attributes.get("KmsKeyName")}
         if HIDDEN_ACL in attributes:
             query["predefinedAcl"] = "private"  # An undo brings a deleted object back for nobody else to read.
-        return self._client.url("", "/upload", uploadType=kind, **query)
+        return self.client.url("", "/upload", uploadType=kind, **query)
 
     def _send_part(self, session: str, offset: int, part: bytes, is_last: bool) -> Answer:
         """The store may keep only the beginning of a part, and then the rest is sent again."""
         end, kept = offset + len(part), offset
         for _ in range(limits.STORE_ATTEMPTS):
             headers = {"Content-Range": f"bytes {kept}-{end - 1}/{end if is_last else '*'}"}
-            answer = self._client.request("PUT", session, part[kept - offset :], headers)
+            answer = self.client.request("PUT", session, part[kept - offset :], headers)
             if answer.status != RESUME_INCOMPLETE:
                 return answer
             kept = int(answer.headers["Range"].rpartition("-")[2]) + 1 if "Range" in answer.headers else 0
@@ -270,27 +269,27 @@ def _range_headers(start: int, stop: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "gzip"}
 
 
-def listed(resource: Mapping[str, Any]) -> Listed:
+def _listed(resource: Mapping[str, Any]) -> Listed:
     mtime = datetime.fromisoformat(resource["updated"]).timestamp()
     return Listed(resource["name"], int(resource["size"]), str(resource["generation"]), mtime)
 
 
-def access_list(listing: Mapping[str, Any]) -> dict[str, Any]:
+def _access_list(items: Iterable[Mapping[str, Any]] | None) -> dict[str, Any]:
     """The other fields of a grant name the object that it is on."""
-    grants = [{"entity": grant["entity"], "role": grant["role"]} for grant in listing.get("items") or ()]
+    grants = [{"entity": grant["entity"], "role": grant["role"]} for grant in items or ()]
     return {"Acl": grants} if grants else {}
 
 
-def entry_of(path: str, resource: Mapping[str, Any]) -> Entry:
+def _entry_of(path: str, resource: Mapping[str, Any]) -> Entry:
     attributes = {name: resource[field] for name, field in _FIELDS.items() if resource.get(field)}
-    attributes |= access_list({"items": resource.get("acl")})
+    attributes |= _access_list(resource.get("acl"))
     if key := resource.get("kmsKeyName"):  # a write names a key, and Google chooses its version
         attributes["KmsKeyName"] = key.partition("/cryptoKeyVersions/")[0]
-    _, size, version, mtime = listed(resource)
+    _, size, version, mtime = _listed(resource)
     return Entry(path, "file", size, version, mtime, native=Properties(attributes, checksum=resource.get("md5Hash")))
 
 
-def resource_of(key: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
+def _resource_of(key: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The key for encryption is not part of it, but of the request's query."""
     fields = {field: attributes[name] for name, field in _FIELDS.items() if name in attributes}
     return {"name": key, "contentType": "application/octet-stream"} | fields

@@ -36,8 +36,8 @@ class GcsClient(Connection):
     service = "Google Cloud Storage"
 
     def __init__(self, fs: Any, bucket: str, owns_filesystem: bool) -> None:
-        super().__init__()
-        self.fs, self.bucket, self._owns_filesystem = fs, bucket, owns_filesystem
+        super().__init__(bucket)
+        self.fs, self._owns_filesystem = fs, owns_filesystem
         self._origin = fs.base.removesuffix("/storage/v1/").rstrip("/")
         self.endpoint = urlsplit(self._origin).netloc.rpartition("@")[2]
         read_seconds = fs.storage_options.get("requests_timeout")
@@ -63,7 +63,12 @@ class GcsClient(Connection):
         """An answer that lacks the field `expected` is not Google's, but perhaps a gateway's welcome page."""
 
         async def attempt() -> dict[str, Any]:
-            return _json_fields(await self.attempt(method, url, body, headers), expected)
+            answer = await self.attempt(method, url, body, headers)
+            with suppress(ValueError):
+                fields = json.loads(answer.body)
+                if isinstance(fields, dict) and expected in fields:
+                    return fields
+            raise GarbledAnswer
 
         return self.send(attempt, len(body))
 
@@ -104,8 +109,6 @@ class GcsClient(Connection):
             ) from None
 
     def _meaning_of(self, error: Exception) -> Exception | None:
-        if isinstance(error, Unavailable):
-            return error
         if isinstance(error, aiohttp.ClientSSLError):
             return untrusted_certificate("SSL_CERT_FILE")
         if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
@@ -135,13 +138,3 @@ class GcsClient(Connection):
         if reason in ("retentionPolicyNotMet", "objectUnderActiveHold"):
             return Denied(f"A hold or a retention policy keeps this object from being changed ({reason}).")
         return None
-
-
-def _json_fields(answer: Answer, expected: str) -> dict[str, Any]:
-    try:
-        fields = json.loads(answer.body)
-    except ValueError:
-        raise GarbledAnswer from None
-    if not isinstance(fields, dict) or expected not in fields:
-        raise GarbledAnswer
-    return fields

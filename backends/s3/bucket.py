@@ -13,14 +13,15 @@ from vfs_mcp import limits
 from vfs_mcp.fs.backend import changed_meanwhile, wrong_length
 from vfs_mcp.fs.entry import Entry
 
-from ..buckets.backend import MOST_PARTS
 from ..buckets.bucket import (
     ABSENT,
     HIDDEN_ACL,
+    MOST_PARTS,
     Bucket,
     Condition,
     Listed,
     Page,
+    Properties,
     Publish,
     md5_of,
     page_of,
@@ -33,7 +34,6 @@ from .direct import DirectRequests
 from .properties import ENCRYPTION, NOT_COPIED, AccessLists, entry_of, may_be_recoded, version_of
 
 COPY_PART_BYTES = 512 * limits.MIB  # one request copies 5 GiB at the most, and must answer within the read time-out
-_METADATA_BYTES = 2_000  # S3 allows 2 KB of user metadata
 _KEEPING_ORDER = ("amazon", "minio", "ceph", "uploadserver")  # as in the Server header; the last is Google's
 _R2_PART_BYTES = 32 * limits.MIB  # Its parts cannot grow, so they start larger.
 _CONTROL = re.compile(r"[\x00-\x1f]")
@@ -41,10 +41,12 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 
 class S3Bucket(Bucket):
     impossible_version = '"' + "0" * 32 + '"'
+    metadata_bytes = 2_000
+    metadata_prefix = "x-amz-meta-"
+    client: S3Client
 
     def __init__(self, client: S3Client, prefix: str) -> None:
-        super().__init__(client, client.bucket, prefix)
-        self.client = client
+        super().__init__(client, prefix)
         self.is_minio = False
         # A directory bucket lists only whole folders, in no order, and takes no Content-MD5.
         self._is_directory_bucket = client.bucket.endswith(("--x-s3", "--xa-s3"))
@@ -154,12 +156,12 @@ class S3Bucket(Bucket):
         finally:
             internals.accepts_gzip.reset(token)
 
-    async def read_quickly(self, entry: Entry, limit: int) -> tuple[bytes, str | None] | None:
+    async def read_quickly(self, entry: Entry, limit: int) -> bytes | None:
         answer = await self._direct.send("GET", self.prefix + entry.path, {"Range": f"bytes=0-{limit - 1}"})
         if answer is None or answer.status not in (200, 206) or answer.headers.get("ETag") != entry.version:
             return None
         size = answer.headers.get("Content-Range", "").rpartition("/")[2] or str(len(answer.body))
-        return (answer.body[:limit], str(entry.version)) if size == str(entry.size) else None
+        return answer.body[:limit] if size == str(entry.size) else None
 
     def version(self, path: str) -> str | None:
         answer = self.client.run(self._direct.send("HEAD", self.key(path), {}))
@@ -169,8 +171,8 @@ class S3Bucket(Bucket):
             return version_of(answer.headers["ETag"])
         return super().version(path)
 
-    def extra_attributes(self, entry: Entry) -> dict[str, Any]:
-        return self._tags(entry) | self._access_list(entry)
+    def extra_attributes(self, entry: Entry, properties: Properties) -> dict[str, Any]:
+        return self._tags(entry, properties.tag_count) | self._access_list(entry)
 
     def _access_list(self, entry: Entry) -> dict[str, Any]:
         if self._access_lists is None:
@@ -182,8 +184,7 @@ class S3Bucket(Bucket):
                 raise
             return {}
 
-    def _tags(self, entry: Entry) -> dict[str, Any]:
-        count = entry.native.tag_count if entry.native else None
+    def _tags(self, entry: Entry, count: int | None) -> dict[str, Any]:
         if count == 0 or self._is_directory_bucket:
             return {}
         try:
@@ -273,7 +274,8 @@ class S3Bucket(Bucket):
             step = max(COPY_PART_BYTES, size // MOST_PARTS + 1)
             spans = (f"bytes={at}-{min(at + step, size) - 1}" for at in range(0, size, step))
             parts = (origin | {"CopySourceRange": span} for span in spans)
-            return self._in_parts(key, attributes | self._tags(source) | access, "upload_part_copy", parts)
+            tags = self._tags(source, source.native.tag_count if source.native else None)
+            return self._in_parts(key, attributes | tags | access, "upload_part_copy", parts)
         restated = {name: attributes[name] for name in NOT_COPIED if name in attributes} | access
 
         def publish(condition: Condition) -> str:
@@ -284,10 +286,6 @@ class S3Bucket(Bucket):
 
     def delete(self, key: str, condition: Condition) -> None:
         self.client.call("delete_object", Key=key, **_headers_for(condition))
-
-    def room_for_trail(self, metadata: Mapping[str, str]) -> int:
-        pairs = [*metadata.items(), (self.trail_name, "")]
-        return _METADATA_BYTES - sum(len(f"x-amz-meta-{name}{value}".encode()) for name, value in pairs)
 
     @contextmanager
     def _in_parts(

@@ -18,14 +18,13 @@ from urllib.parse import urlsplit
 from aiobotocore.credentials import AioCredentials
 from aiobotocore.session import AioSession
 from botocore import exceptions
-from botocore.exceptions import ClientError
 from botocore.loaders import create_loader
 from botocore.parsers import ResponseParserError
 from botocore.utils import parse_timestamp
 from s3fs.core import S3FileSystem
 
 from vfs_mcp import limits
-from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported, VfsError
+from vfs_mcp.errors import InvalidArgument, Unavailable, Unsupported
 from vfs_mcp.settings import unknown_name
 
 from ..buckets.bucket import md5_of
@@ -42,7 +41,7 @@ from . import internals
 
 Response = dict[str, Any]
 RENEW_SECONDS = 1.0  # between two readings of rejected credentials
-BAD_CREDENTIALS = frozenset({
+_BAD_CREDENTIALS = frozenset({
     "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired",
     "InvalidClientTokenId", "ExpiredToken", "ExpiredTokenException",
 })  # fmt: skip
@@ -83,9 +82,8 @@ class S3Client(Connection):
     service = "S3"
 
     def __init__(self, bucket: str, options: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.bucket = bucket
-        self._options = checked_options(options)
+        super().__init__(bucket)
+        self._options = _checked_options(options)
         # These parameters go with every request that takes them.
         self.extra: dict[str, Any] = dict(self._options.get("s3_additional_kwargs") or {})
         if self._options.get("requester_pays"):
@@ -102,7 +100,7 @@ class S3Client(Connection):
         return any(name.startswith(("SSECustomer", "RequestPayer", "Expected")) for name in self.extra)
 
     async def connect(self) -> None:
-        self.boto, self.credentials = await new_client(self._options)
+        self.boto, self.credentials = await self._new_client()
         self._open_clients.append(self.boto)
         self._connected_at = time.monotonic()
         endpoint = urlsplit(self.boto.meta.endpoint_url).netloc
@@ -125,13 +123,37 @@ class S3Client(Connection):
             with suppress(Exception):
                 self.run(self._open_clients.pop().close())
 
+    async def _new_client(self) -> tuple[Any, Any]:
+        """The client, and the credentials that it signs with, if any. A credential_process may first ask for a code."""
+        try:
+            async with asyncio.timeout(limits.CREDENTIAL_SECONDS):
+                fs = _filesystem(dict(self._options))
+                credentials = await _credentials_of(fs)
+                boto = await fs.set_session()
+        except TimeoutError:
+            raise Unavailable(
+                f"No AWS credentials came within {limits.CREDENTIAL_SECONDS:g} s. If the profile's credential_process "
+                "asks for a code, run it once in a terminal, then start again."
+            ) from None
+        except Exception as error:
+            raise self._meaning_of(error) or InvalidArgument(
+                f"The S3 client cannot be set up ({type(error).__name__}). Check the endpoint URL, which needs http:// "
+                "or https://, the storage options, your AWS config file and any role or credential_process in it."
+            ) from None
+        boto.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+        boto.meta.events.register_first("choose-signer.s3.GetObject", _sign_links_with_v4)
+        return boto, credentials
+
     async def _attempt(self, operation: str, request: dict[str, Any]) -> Response:
         boto = self.boto
         try:
             response: Response = await getattr(boto, operation)(**request)
-        except ClientError as error:
-            refusal = refusal_of(error, self.bucket)
-            if refusal.code in BAD_CREDENTIALS:
+        except exceptions.ClientError as error:
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            code = str(error.response.get("Error", {}).get("Code", status))[:60]
+            refusal = Refused(status, code, _error_for(code, self.bucket), status == 412 or code in _LOST_RACE)
+            refusal.is_temporary |= code in TEMPORARY
+            if code in _BAD_CREDENTIALS:
                 refusal.is_temporary = await self._renew_credentials(boto)
             raise refusal from None
         except ResponseParserError:
@@ -143,8 +165,26 @@ class S3Client(Connection):
             raise GarbledAnswer
         return response
 
-    def _meaning_of(self, error: Exception) -> Exception | None:
-        return lasting_fault(error)
+    def _meaning_of(self, error: Exception) -> OSError | None:
+        if isinstance(error, exceptions.MissingDependencyException):
+            return Unsupported(
+                "This AWS profile or bucket needs AWS's common runtime, as a profile made by `aws login` does. "
+                "Install it beside vfs-mcp: pip install 'botocore[crt]'"
+            )
+        if type(error).__name__.startswith("Login"):  # by name, since older versions of botocore lack these classes
+            return Unavailable(f"The AWS login cannot be used ({type(error).__name__}). Run `aws login` again.")
+        if isinstance(error, _CREDENTIAL_ERRORS):
+            return Unavailable(
+                f"No usable AWS credentials were found ({type(error).__name__}). Set AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; for a public bucket, pass -o anon=true."
+            )
+        if isinstance(error, exceptions.ProfileNotFound):
+            return InvalidArgument(f"{error}. Check AWS_PROFILE or -o profile, and your AWS credentials file.")
+        if isinstance(error, exceptions.ParamValidationError):
+            return InvalidArgument("The bucket's name or a storage option is not valid for S3. Check them.")
+        if isinstance(error, exceptions.SSLError):
+            return untrusted_certificate("AWS_CA_BUNDLE")
+        return None
 
     async def _renew_credentials(self, rejected_client: Any) -> bool:
         """Read the credentials again, as their file may have been renewed. False if that was only just done."""
@@ -167,20 +207,12 @@ def _is_listing(response: Response) -> bool:
     return "Name" in response or "KeyCount" in response
 
 
-def refusal_of(error: exceptions.ClientError, bucket: str) -> Refused:
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    code = str(error.response.get("Error", {}).get("Code", status))[:60]
-    refusal = Refused(status, code, _error_for(code, bucket), is_lost_race=status == 412 or code in _LOST_RACE)
-    refusal.is_temporary |= code in TEMPORARY
-    return refusal
-
-
 def _error_for(code: str, bucket: str) -> OSError | None:
     if code == "NoSuchBucket":
         return Unavailable(f"The bucket '{bucket}' does not exist. Check its name and the endpoint, or create it.")
     if code in _WRONG_REGION:
         return Unavailable(f"The store rejected the region ({code}). Set AWS_REGION to the bucket's.")
-    if code in BAD_CREDENTIALS:
+    if code in _BAD_CREDENTIALS:
         return Unavailable(f"The store rejected the credentials ({code}). Check the key, secret and token.")
     if code == "RequestTimeTooSkewed":
         return Unavailable("The store says that this machine's clock is wrong. Set it.")
@@ -193,32 +225,7 @@ def _error_for(code: str, bucket: str) -> OSError | None:
     return FileNotFoundError(code) if code == "NoSuchKey" else None  # A bare 404 may come from a gateway with no store.
 
 
-def lasting_fault(error: Exception) -> OSError | None:
-    """The error for what no retry would mend."""
-    if isinstance(error, VfsError):
-        return error
-    if isinstance(error, exceptions.MissingDependencyException):
-        return Unsupported(
-            "This AWS profile or bucket needs AWS's common runtime, as a profile made by `aws login` does. "
-            "Install it beside vfs-mcp: pip install 'botocore[crt]'"
-        )
-    if type(error).__name__.startswith("Login"):  # by name, since older versions of botocore lack these classes
-        return Unavailable(f"The AWS login cannot be used ({type(error).__name__}). Run `aws login` again.")
-    if isinstance(error, _CREDENTIAL_ERRORS):
-        return Unavailable(
-            f"No usable AWS credentials were found ({type(error).__name__}). Set AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; for a public bucket, pass -o anon=true."
-        )
-    if isinstance(error, exceptions.ProfileNotFound):
-        return InvalidArgument(f"{error}. Check AWS_PROFILE or -o profile, and your AWS credentials file.")
-    if isinstance(error, exceptions.ParamValidationError):
-        return InvalidArgument("The bucket's name or a storage option is not valid for S3. Check them.")
-    if isinstance(error, exceptions.SSLError):
-        return untrusted_certificate("AWS_CA_BUNDLE")
-    return None
-
-
-def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def _checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     used = {name: value for name, value in options.items() if name not in _IGNORED_OPTIONS}
     for name, value in used.items():
         if name not in _OPTIONS:
@@ -228,29 +235,7 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return used
 
 
-async def new_client(options: Mapping[str, Any]) -> tuple[Any, Any]:
-    """The client, and the credentials that it signs with, if any. A credential_process may first ask for a code."""
-    try:
-        async with asyncio.timeout(limits.CREDENTIAL_SECONDS):
-            fs = _filesystem(dict(options))
-            credentials = await _credentials_of(fs)
-            boto = await fs.set_session()
-    except TimeoutError:
-        raise Unavailable(
-            f"No AWS credentials came within {limits.CREDENTIAL_SECONDS:g} s. If the profile's credential_process "
-            "asks for a code, run it once in a terminal, then start again."
-        ) from None
-    except Exception as error:
-        raise lasting_fault(error) or InvalidArgument(
-            f"The S3 client cannot be set up ({type(error).__name__}). Check the endpoint URL, which needs http:// or "
-            "https://, the storage options, your AWS config file and any role or credential_process in it."
-        ) from None
-    boto.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
-    boto.meta.events.register_first("choose-signer.s3.GetObject", _sign_links_with_v4)
-    return boto, credentials
-
-
-def read_timestamp(text: str) -> datetime:
+def _read_timestamp(text: str) -> datetime:
     """botocore's own reader takes most of a listing's time. Listings have the ISO form, and headers that of e-mail."""
     try:
         return parsedate_to_datetime(text) if text.endswith(" GMT") else datetime.fromisoformat(text)
@@ -262,7 +247,7 @@ def read_timestamp(text: str) -> datetime:
 def _filesystem(options: dict[str, Any]) -> Any:
     session: Any = AioSession(profile=options.pop("profile", None))  # type: ignore[no-untyped-call]
     session.register_component("data_loader", _loader(os.environ.get("AWS_DATA_PATH")))
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=read_timestamp)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_read_timestamp)
     client_kwargs = dict(options.get("client_kwargs", {}))
     if region := options.pop("region_name", None) or os.environ.get("AWS_REGION"):
         client_kwargs.setdefault("region_name", region)

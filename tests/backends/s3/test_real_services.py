@@ -98,7 +98,7 @@ def test_five_tebibytes_fit_in_ten_thousand_parts(store, monkeypatch):
     """One byte stands for 8 MiB, and only the sizes of the parts reach the store."""
     sizes, total = [], 5 * 2**40 // backend.PART_BYTES
     monkeypatch.setattr(backend, "PART_BYTES", 1)
-    monkeypatch.setattr(backend.Writer, "_send", lambda self, path, parts, *_: sizes.extend(map(len, parts)))
+    monkeypatch.setattr(backend.BucketBackend, "_send", lambda self, path, parts, *_: sizes.extend(map(len, parts)))
     store.root.fs.backend.write("f", repeat(b"x" * 1024, total // 1024), replaces=None, attributes={}, tag="t")
     assert sum(sizes) == total and len(sizes) <= 10_000 and max(sizes) * 8 * limits.MIB <= 5 * 2**30
     with pytest.raises(TooLarge):
