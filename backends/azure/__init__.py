@@ -8,7 +8,7 @@ from vfs_mcp.fs.entry import Entry
 from vfs_mcp.fs.paths import show
 
 from ..buckets.backend import BucketBackend
-from ..generic.opening import driver_root
+from ..generic import driver_root
 
 
 class AzureBackend(BucketBackend):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..buckets.backend import BucketBackend
-from ..generic.opening import driver_root
+from ..generic import driver_root
 
 
 class GcsBackend(BucketBackend):

@@ -3,7 +3,7 @@
 import pytest
 
 from support.clouds import ACCOUNT_KEY, connection_string
-from vfs_mcp_backends.generic.opening import driver_root
+from vfs_mcp_backends.generic import driver_root
 
 UNUSED = "http://127.0.0.1:9"  # no request is sent
 ROOTS = [
