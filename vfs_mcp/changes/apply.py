@@ -15,7 +15,7 @@ from ..fs.placing import stream_copy
 from ..fs.rooted import RootedFileSystem
 from ..history.journal import Journal
 from ..history.records import Damaged
-from ..history.rows import SAME, Row, State, folder_of, path_of, posix_attributes
+from ..history.rows import Row, State, folder_of, path_of, posix_attributes
 from ..progress import CallProgress
 from .plan import Plan
 
@@ -55,10 +55,10 @@ class Applier:
                 needs.append(("read", step.copy_of))
             if step.old is None or (step.is_move and not self._is_carried(step)):
                 needs.append(("create", step.path))
-            if step.old and step.old != step.new and not self._is_carried(step):
-                needs.append(("remove", path_of(step.old)))
-            elif step.old == step.new and step.after:
-                is_set = step.on_folder or step.after.pieces == SAME
+            if step.leaves and not self._is_carried(step):
+                needs.append(("remove", step.paths[0]))
+            elif step.old == step.new:
+                is_set = step.on_folder or step.keeps_bytes
                 needs.append(("own" if is_set else "replace" if self._passes_mode(step) else "write", step.path))
         if len(self.steps) > 1:
             with translated(self.steps[0].path):
@@ -138,7 +138,7 @@ class Applier:
             self._attempt(places, partial(self._rename, step, places))
         elif step.is_move:
             self._attempt(places, partial(self._move, at), atomic=False)
-        elif step.on_folder or step.after.pieces == SAME:
+        elif step.on_folder or step.keeps_bytes:
             self._attempt(places, partial(self._set, step), atomic=False)
         else:
             self._attempt(places, partial(self._write, at, step.after))
@@ -296,7 +296,7 @@ def is_outage(error: OSError) -> bool:
 
 def keep_emptied_folders(fs: RootedFileSystem, steps: list[Row]) -> list[str]:
     """In a bucket a folder goes with its last entry. Make it again, since on a disk it would stay."""
-    gone = {path_of(step.old) for step in steps if step.old and step.old != step.new}
+    gone = {step.paths[0] for step in steps if step.leaves}
     at_risk = {folder for folder in map(paths.parent_of, gone) if fs.capabilities_at(folder).implicit_folders}
     if not at_risk:
         return []

@@ -12,7 +12,7 @@ from ..history.records import Stage
 from ..history.rows import Row, compose
 from ..progress import CallProgress
 from .apply import Applier
-from .order import in_stages
+from .order import Order
 from .plan import Plan
 from .recording import Recorder
 from .recovery import Rollback, as_taken, some
@@ -21,15 +21,16 @@ from .recovery import Rollback, as_taken, some
 class Attempt(Protocol):
     """Where the plans of one change go: to the store, or into a draft."""
 
-    is_stuck: bool  # The store went down during a rollback, which is left to recovery.
-    is_void: bool  # Recovery could not even be told which plans had finished, so it will roll back all.
+    is_stuck: bool = False  # The store went down during a rollback, which is left to recovery.
+    is_void: bool = False  # Recovery could not even be told which plans had finished, so it will roll back all.
 
     def new_plan(self) -> Plan: ...
 
     def carry_out(self, plan: Plan, plans_to_come: int) -> list[Row]:
         """Give its rows, filled in. A failed plan leaves nothing, or its error says what."""
 
-    def note_locked(self, paths: list[str]) -> None: ...
+    def note_locked(self, paths: list[str]) -> None:
+        return  # Only a journal needs to know.
 
     def close(self) -> tuple[str | None, int]:
         """Let the plans stand. Give the change's id if the history has one, and how many changes made room for it."""
@@ -44,13 +45,12 @@ class _Ran(NamedTuple):
     unsure: tuple[int, ...] = ()  # The places of those that failed, and may have taken effect first.
 
 
-class StoreAttempt:
+class StoreAttempt(Attempt):
     """If its plans stand `together`, the failure of one takes back all. A `permanent` one may lose bytes."""
 
     def __init__(
         self, fs: RootedFileSystem, journal: Journal | None, progress: CallProgress, together: bool, permanent: bool
     ) -> None:
-        self.is_stuck = self.is_void = False
         self._journal = journal
         self._fs, self._progress, self._together, self._permanent = fs, progress, together, permanent
         self._plans: list[list[_Ran]] = []  # Those that stand, and what could not be taken back of the others.
@@ -62,8 +62,6 @@ class StoreAttempt:
         return Plan(self._fs)
 
     def carry_out(self, plan: Plan, plans_to_come: int) -> list[Row]:
-        if not plan.rows:
-            return []
         asked, reserved = plan.rows, self._journal.reserved if self._journal else 0
         try:
             return self._record_and_apply(plan, plans_to_come)
@@ -114,7 +112,7 @@ class StoreAttempt:
         Recorder(plan, journal, self._permanent).record()
         if journal is None:
             self._held = self._held | plan.contents if self._together else plan.contents
-        stages, ran = in_stages(plan), list[_Ran]()
+        stages, ran = Order(plan).stages(), list[_Ran]()
         for steps in stages:
             applier = Applier(plan, steps)
             try:
@@ -135,10 +133,9 @@ class StoreAttempt:
 
     def _what_ran(self, applier: Applier) -> _Ran:
         """With no journal, a single write that got no answer is not taken back. Its error says to check the file."""
-        is_lone_write = self._journal is None and len(applier.steps) == 1 and applier.steps[0].edits
-        places = sorted(
-            applier.done if is_lone_write and not applier.steps[0].copy_of else applier.done | applier.unsure
-        )
+        first = applier.steps[0]
+        is_lone_write = self._journal is None and len(applier.steps) == 1 and first.edits and not first.copy_of
+        places = sorted(applier.done if is_lone_write else applier.done | applier.unsure)
         unsure = tuple(at for at, place in enumerate(places) if place in applier.unsure)
         return _Ran(len(self._journal.stages) - 1 if self._journal else 0, [applier.steps[at] for at in places], unsure)
 

@@ -98,7 +98,9 @@ class Changes:
                 proposal = propose if isinstance(propose, Proposal) else propose(outcome.recovered)
                 try:
                     if proposal:
-                        self._carry_out(view, history, proposal, progress, lock, outcome)
+                        _carry_out(
+                            self.begin(view, history, proposal, progress, lock), proposal, progress, lock, outcome
+                        )
                     break
                 except _ReachesFurther as further:
                     wanted.update(further.args)
@@ -222,32 +224,28 @@ class Changes:
             time.sleep(limits.LAST_REQUEST_SECONDS)
         recovered += filter(None, [self.recover_journal(journal)])
 
-    def _carry_out(
-        self,
-        view: RootedFileSystem,
-        history: History | None,
-        proposal: Proposal[T],
-        progress: CallProgress,
-        lock: Lock,
-        outcome: Outcome[T],
-    ) -> None:
-        attempt = self.begin(view, history, proposal, progress, lock)
-        try:
-            for number, planner in enumerate(proposal.planners, 1):
-                result: T | VfsError
-                try:
-                    _check_store_is_up(attempt, outcome)
-                    result, rows = _run(attempt, planner, len(proposal.planners) - number, progress, lock)
-                except VfsError as error:
-                    if proposal.together or attempt.is_void:
-                        raise attempt.abandon(error) from None
-                    result, rows = error, []
-                outcome.results.append(result)
-                outcome.rows.append(rows)
-            outcome.change_id, outcome.dropped = attempt.close()
-        except (Cancelled, _ReachesFurther):  # They come only before the first plan is applied.
-            attempt.abandon(Aborted())
-            raise
+
+def _carry_out(
+    attempt: Attempt, proposal: Proposal[T], progress: CallProgress, lock: Lock, outcome: Outcome[T]
+) -> None:
+    try:
+        for number, planner in enumerate(proposal.planners, 1):
+            result: T | VfsError
+            try:
+                failures = sum(isinstance(one, Unavailable | Aborted) for one in outcome.results[-_OUTAGE_ITEMS:])
+                if attempt.is_stuck or failures == _OUTAGE_ITEMS:
+                    raise Aborted("This was not tried, because the store failed on an earlier item. Retry.")
+                result, rows = _run(attempt, planner, len(proposal.planners) - number, progress, lock)
+            except VfsError as error:
+                if proposal.together or attempt.is_void:
+                    raise attempt.abandon(error) from None
+                result, rows = error, []
+            outcome.results.append(result)
+            outcome.rows.append(rows)
+        outcome.change_id, outcome.dropped = attempt.close()
+    except (Cancelled, _ReachesFurther):  # They come only before the first plan is applied.
+        attempt.abandon(Aborted())
+        raise
 
 
 def _run(
@@ -263,7 +261,7 @@ def _run(
             plan.renames = renames
             result = planner(plan)
             if not (unlocked := _not_covered(plan, lock.claim)):
-                return result, attempt.carry_out(plan, plans_to_come)
+                return result, attempt.carry_out(plan, plans_to_come) if plan.rows else []
             if not progress.committed:
                 raise _ReachesFurther(*unlocked)
             # What has been applied must not show half done, so the lock is kept. Two changes may be waiting for each
@@ -290,9 +288,3 @@ def _not_covered(plan: Plan, claim: Claim) -> set[str]:
         return set()
     rows = (row for row in plan.rows if not (row.old is None and row.on_folder and claim.shares(row.path)))
     return {path for row in rows for path in (*row.paths, row.copy_of) if path and not claim.covers(path)}
-
-
-def _check_store_is_up(attempt: Attempt, outcome: Outcome[T]) -> None:
-    recent = outcome.results[-_OUTAGE_ITEMS:]
-    if attempt.is_stuck or sum(isinstance(one, Unavailable | Aborted) for one in recent) == _OUTAGE_ITEMS:
-        raise Aborted("This was not tried, because the store failed on an earlier item. Retry.")

@@ -47,10 +47,6 @@ class Change:
         return self.record.status == "dropped"
 
     @property
-    def rows(self) -> list[Row]:
-        return [row for rows in self.record.plans for row in rows]
-
-    @property
     def open_plans(self) -> list[list[Row]]:
         """Without the rows that have been undone."""
         return [[row for row in rows if not self.undone_keys.issuperset(row.keys)] for rows in self.record.plans]
@@ -66,7 +62,7 @@ class Change:
         known, key = _SUMMARIES.setdefault(self._rules, {}), (self._listing.history.log, self.id, self.record.size)
         if key in known:
             return known[key]
-        rows = self._seen(self.rows)
+        rows = self._seen(self.record.rows)
         shown = shown_paths(rows)
         top = posixpath.commonpath([path for row in rows for path in row.paths] or [""])
         summary = Summary(shown[:PATHS_LISTED], len(shown), top)
@@ -78,7 +74,7 @@ class Change:
     def is_visible(self) -> bool:
         if self.summary.path_count or self.is_dropped:
             return not self.is_dropped
-        return not self.rows and self._rules.user in (None, self.header.author.user)
+        return not self.record.rows and self._rules.user in (None, self.header.author.user)
 
     def is_by(self, user: str | None) -> bool:
         """The apply of a draft counts for each user who worked in it. With no user, every change counts."""
@@ -125,9 +121,8 @@ class Change:
                 seen.append(row)
             elif len(hidden) < len(row.keys) and not self._listing.is_denied_to_all(path_of(hidden[0]), row.on_folder):
                 before, after = (state and state._replace(pieces=()) for state in (row.before, row.after))
-                seen.append(
-                    Row(None, row.new, None, after) if hidden[0] == row.old else Row(row.old, None, before, None)
-                )
+                comes = hidden[0] == row.old
+                seen.append(Row(None, row.new, None, after) if comes else Row(row.old, None, before, None))
         return seen
 
 
@@ -205,7 +200,7 @@ class Listing:
         for number, arrivals in self.history.transfers():
             if denied := set(filter(self.is_denied_to_all, arrivals)):
                 record = self.history.record(number)
-                rows = [row for rows in record.plans for row in rows] if isinstance(record, Record) else []
+                rows = record.rows if isinstance(record, Record) else []
                 sent += [row.after for row in rows if row.after and row.new in denied]
         return sent
 
@@ -216,7 +211,7 @@ def _undone_keys(record: Record, undos: list[Change]) -> set[str] | None:
         keys = undo.header.undoes[record.id]
         if keys is None and not undo.undone_keys:
             return None  # The usual case, for which no rows need be read.
-        taken_back = {key for rows in record.plans for row in rows for key in row.keys} if keys is None else set(keys)
+        taken_back = {key for row in record.rows for key in row.keys} if keys is None else set(keys)
         undone |= taken_back - undo.undone_keys
     return undone
 

@@ -79,15 +79,6 @@ class Hold(Protocol):
     def release(self) -> None: ...
 
 
-class OuterLock(Protocol):
-    """Where processes meet."""
-
-    identity: str
-    by_path: bool
-
-    def hold(self) -> Hold: ...
-
-
 class StoreLock:
     """It lies on the root folder if that is on disk, so servers meet there whatever their state folders."""
 
@@ -118,6 +109,27 @@ class StoreLock:
             name = hashlib.sha256(os.fsencode(self.identity)).hexdigest()[:16]
             files.append(user_state_path("vfs-mcp", appauthor=False) / "locks" / name)
         return files + ([self._state_folder / "lock"] if self._state_folder else [])
+
+
+class AdvisoryLock:
+    """That of one store or one draft among machines, as PostgreSQL's advisory locks. They end with their session.
+
+    A process's changes share one session, which must never wait, so locks are tried again and again. To keep a wide
+    lock from starving, each path also has a **gate**: one that has to wait shuts its gates, and newcomers must find
+    theirs open.
+    """
+
+    by_path = True
+
+    def __init__(self, database: SharedDatabase, name: str) -> None:
+        self.identity = f"advisory:{name}"
+        self._database = database
+
+    def hold(self) -> Hold:
+        return _AdvisoryHold(self._database, self.identity)
+
+
+OuterLock = StoreLock | AdvisoryLock  # Where processes meet.
 
 
 class Locks:
@@ -321,24 +333,6 @@ def _cannot_lock(error: OSError) -> Unavailable:
         f"The lock on the root, or in its state folder, cannot be taken ({reason(error)}), so nothing was changed. "
         "Tell the user to repair that folder, or to start the server with --history DIR."
     )
-
-
-class AdvisoryLock:
-    """That of one store or one draft among machines, as PostgreSQL's advisory locks. They end with their session.
-
-    A process's changes share one session, which must never wait, so locks are tried again and again. To keep a wide
-    lock from starving, each path also has a **gate**: one that has to wait shuts its gates, and newcomers must find
-    theirs open.
-    """
-
-    by_path = True
-
-    def __init__(self, database: SharedDatabase, name: str) -> None:
-        self.identity = f"advisory:{name}"
-        self._database = database
-
-    def hold(self) -> "_AdvisoryHold":
-        return _AdvisoryHold(self._database, self.identity)
 
 
 class _AdvisoryHold:

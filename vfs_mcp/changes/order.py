@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from ..fs import paths
+from ..fs.entry import Kind
 from ..history.rows import (
     OWNER_RWX,
     SAME,
@@ -27,18 +28,14 @@ from ..history.rows import (
     is_closed,
     path_of,
 )
-from .plan import Attributes, Plan
+from .plan import Plan
 
 
-def in_stages(plan: Plan) -> list[list[Row]]:
-    return _Order(plan).stages()
-
-
-class _Order:
+class Order:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._fs = plan, plan.fs
         self._changes = ChangeSet(self._without_impossible_renames())
-        self._leaving = {key for key, row in self._changes.by_old.items() if row.on_folder and row.new != key}
+        self._leaving = {key for key, row in self._changes.by_old.items() if row.on_folder and row.leaves}
         self._opening: list[Row] = []
         self._edits: list[Row] = []
         self._waiting: list[Row] = []
@@ -94,7 +91,7 @@ class _Order:
     def _opened(self, row: Row) -> Row:
         assert row.old and row.before
         mode = row.before.attributes["mode"]
-        self._opening.append(_setting(row.old, {"mode": mode}, {"mode": mode | OWNER_RWX}))
+        self._opening.append(setting(row.old, "directory", mode, mode | OWNER_RWX))
         before = row.before._replace(attributes={**row.before.attributes, "mode": mode | OWNER_RWX})
         after = row.after and row.after._replace(attributes={"mode": mode, **row.after.attributes})
         return row._replace(before=before, after=after)
@@ -104,12 +101,12 @@ class _Order:
         if not (old and new and before and after):
             if new and after and is_closed(after):
                 mode = after.attributes["mode"]
-                self._settings.append(_setting(new, {"mode": mode | OWNER_RWX}, {"mode": mode}))
+                self._settings.append(setting(new, "directory", mode | OWNER_RWX, mode))
                 row = row._replace(after=after._replace(attributes={**after.attributes, "mode": mode | OWNER_RWX}))
             self._waiting.append(row)
             return
         stays_in_store = self._fs.same_store(path_of(old), path_of(new))
-        if not row.on_folder and after.pieces != SAME:
+        if not row.on_folder and row.has_new_content:
             edited = after if stays_in_store else after._replace(attributes={})
             self._edits.append(Row(old, old, before, edited, row.copy_of))
             before = after._replace(attributes={} if stays_in_store else before.attributes, pieces=SAME)
@@ -173,13 +170,8 @@ class _Order:
         not_emptied = all_folders_above(step.old for step in waiting if step.old)
         leaving = {step.old for step in waiting}
         for step in waiting:
-            if (
-                step.old in self._changes.by_old
-                and step.old
-                and step.new
-                and step.before
-                and step.old not in not_emptied
-            ):
+            is_unparked_move = step.new and step.old in self._changes.by_old
+            if is_unparked_move and step.old and step.before and step.old not in not_emptied:
                 top = next((key for key in reversed(folders_above(step.old)) if key in leaving), step.old)
                 key = f"{folder_of(top)}moving-{os.urandom(6).hex()}{'/' * step.on_folder}"
                 yield id(step), Row(step.old, key, step.before, step.before._replace(pieces=SAME))
@@ -190,9 +182,8 @@ class _Order:
             return [step]
         held = self._carried.pop(step.old)
         moved = [one._replace(new=step.new + (one.old or "")[len(step.old) :]) for one in held]
-        self._carried[step.new] = (
-            [] if step.new in self._changes.by_new else [one._replace(old=one.new) for one in moved]
-        )
+        has_arrived = step.new in self._changes.by_new
+        self._carried[step.new] = [] if has_arrived else [one._replace(old=one.new) for one in moved]
         return [step, *moved]
 
     def _name(self, key: str) -> str:
@@ -207,6 +198,6 @@ def shuts_out(state: State | None) -> bool:
     return bool(~state.attributes["mode"] & (0o500 if state.kind == "directory" else 0o400))
 
 
-def _setting(key: str, before: Attributes, after: Attributes) -> Row:
-    state = State("directory", pieces=SAME)
-    return Row(key, key, state._replace(attributes=before), state._replace(attributes=after))
+def setting(key: str, kind: Kind, old_mode: int, new_mode: int) -> Row:
+    before, after = (State(kind, attributes={"mode": mode}, pieces=SAME) for mode in (old_mode, new_mode))
+    return Row(key, key, before, after)

@@ -61,56 +61,57 @@ class Rebased:
     kept: bool = False  # It is a folder that cannot go, since it holds something that stays.
 
 
+def shown_row(one: Rebased) -> Row:
+    """What would be done, or else what was asked for and cannot be had."""
+    return one.row or one.asked
+
+
+@dataclass
 class Rebaser:
     """`prefer` settles clashes for one side. `merging` says what becomes of a file that the root has changed too.
 
     Where `is_leftover` is given, the set **follows** the root, as a draft does: new entries go along with a folder that
     it moves, and leftovers with one that it removes. Otherwise such a folder stays for them.
 
-    A bucket can hold a file and a folder of one name. Only a set that `rolls_back` may put the one beside the other.
+    A set that `rolls_back` skips what clashes. It alone may put a file beside a folder of its name, as a bucket allows.
     """
 
-    def __init__(
-        self,
-        tree: Tree,
-        changes: ChangeSet,
-        stored: Stored,
-        merging: Merging,
-        prefer: Side | None = None,
-        is_leftover: Callable[[Entry], bool] | None = None,
-        rolls_back: bool = False,
-    ) -> None:
-        self._rolls_back = rolls_back
-        self._tree, self._fs, self._changes, self._prefer = tree, tree.fs, changes, prefer
-        self._is_leftover, self._follows = is_leftover, is_leftover is not None
-        self._content = ContentMerge(tree, stored, merging, prefer)
+    tree: Tree
+    changes: ChangeSet
+    stored: Stored
+    merging: Merging
+    prefer: Side | None = None
+    is_leftover: Callable[[Entry], bool] | None = None
+    rolls_back: bool = False
 
-    def all(self, skip_clashes: bool = False) -> list[Rebased]:
+    def __post_init__(self) -> None:
+        self._fs, self._follows = self.tree.fs, self.is_leftover is not None
+        self._content = ContentMerge(self.tree, self.stored, self.merging, self.prefer)
+
+    def all(self) -> list[Rebased]:
         """In path order. A row that is skipped leaves its place taken, so the others are looked at again."""
         skipped: dict[int, Rebased] = {}
         while True:
             results = self._whole_set({one.asked.old for one in skipped.values()})
-            skips = skip_clashes or self._prefer == "theirs"
+            skips = self.rolls_back or self.prefer == "theirs"
             stuck = {id(one.asked): one for one in results if one.kept or (one.clash and skips)}
             if not stuck:
                 break
             skipped |= stuck
-            rows = [row for row in self._changes.rows if id(row) not in stuck]
+            rows = [row for row in self.changes.rows if id(row) not in stuck]
             made = [one.row for one in stuck.values() if one.kept and one.row]
-            self._changes = ChangeSet([*rows, *made])
-        if self._prefer == "ours":
+            self.changes = ChangeSet([*rows, *made])
+        if self.prefer == "ours":
             results = [settled for one in results for settled in self.settled(one)]
-        results += [replace(one, row=None, clash=None if self._prefer else one.clash) for one in skipped.values()]
-        return sorted(
-            results, key=lambda one: ((one.row or one.asked).path.split("/"), bool((one.row or one.asked).new))
-        )
+        results += [replace(one, row=None, clash=None if self.prefer else one.clash) for one in skipped.values()]
+        return sorted(results, key=lambda one: (shown_row(one).path.split("/"), bool(shown_row(one).new)))
 
     def one(self, row: Row) -> Rebased:
         """It sees no other row's clash, nor what a folder holds."""
         with translated(row.path):
             if row.old is None:
                 return self._making(row, row)
-            entry = self._tree.entry(row.old)
+            entry = self.tree.entry(row.old)
             if row.is_move and (there := self._moved_there_already(row, entry)):
                 return replace(self._changing(row, row._replace(old=key_of(there)), there), merged=True)
             if entry is None:
@@ -136,7 +137,7 @@ class Rebaser:
         there = self._occupant(row.key)
         if there and row.on_folder and not self._follows:
             return Rebased(asked, None)
-        if there and (self._follows or self._prefer == "ours"):
+        if there and (self._follows or self.prefer == "ours"):
             empty = State(there.kind, 0 if there.kind == "file" else None, target="" if there.kind == "link" else None)
             return self._changing(asked, row._replace(old=key_of(there), before=empty), there)
         content = self._content.made(row)
@@ -145,7 +146,7 @@ class Rebaser:
     def _changing(self, asked: Row, row: Row, entry: Entry) -> Rebased:
         content = self._content.changed(row, entry)
         is_as_expected = not content.merged and not content.clash
-        before = row.before if row.before and is_as_expected and row.edits else self._tree.state_of(entry)
+        before = row.before if row.before and is_as_expected and row.edits else self.tree.state_of(entry)
         if row.on_folder or (row.before and not self._follows):
             before = before._replace(attributes=posix_attributes(entry))
         after, clash = content.after, content.clash
@@ -178,7 +179,7 @@ class Rebaser:
                     result[name] = value
             elif now != value and base[name] != value:
                 clash = f"both sides have changed its {name}"
-                result |= {} if self._prefer == "theirs" else {name: value}
+                result |= {} if self.prefer == "theirs" else {name: value}
             elif name == "mode" and is_written and (now == value or not now & SET_ID):
                 result[name] = now
         if after.kind == "file" and (result.get("mode", 0) & SET_ID or (is_written and "mode" in base)):
@@ -188,22 +189,22 @@ class Rebaser:
                 result["mode"] = result.get("mode", entry.mode or 0) & ~SET_ID
         if result == {"mode": entry.mode} and (entry.mode or 0) & 0o200 and not (entry.mode or 0) & SET_ID:
             result = {}  # A write keeps it anyway, and only one that sets nothing can append in place.
-        return after._replace(attributes=result), None if self._prefer == "theirs" else clash
+        return after._replace(attributes=result), None if self.prefer == "theirs" else clash
 
     def _moved_there_already(self, row: Row, source: Entry | None) -> Entry | None:
         """The root's entry at the destination, if the root has made the same move."""
-        if source and (row.on_folder or self._tree.holds(source, row.before)):
+        if source and (row.on_folder or self.tree.holds(source, row.before)):
             return None
-        there = self._tree.entry(row.key) if self._changes.sources(row.key)[-1:] == [row.key] else None
-        if there is None or (source and row.key not in self._changes.by_old):
+        there = self.tree.entry(row.key) if self.changes.sources(row.key)[-1:] == [row.key] else None
+        if there is None or (source and row.key not in self.changes.by_old):
             return None
-        return there if self._tree.holds(there, row.before) or self._tree.holds(there, row.after) else None
+        return there if self.tree.holds(there, row.before) or self.tree.holds(there, row.after) else None
 
     def _without_source(self, row: Row) -> Rebased:
         assert row.old
         if row.new is None or row.is_idle:
             return Rebased(row, None, merged=row.new is None)
-        if self._follows and not row.edits and self._changes.is_carried(row):
+        if self._follows and not row.edits and self.changes.is_carried(row):
             return Rebased(row, None)
         verb = f"moved from '{paths.show(path_of(row.old))}'" if row.is_move else "changed"
         clash = f"it is {verb} on one side, and removed on the other"
@@ -224,12 +225,12 @@ class Rebaser:
             if row.after and row.after.attributes and self._follows:
                 return replace(result, clash="both sides have made this folder, with other modes or owners")
             return replace(result, row=(row.old and Row(row.old, None, row.before, None)) or None)
-        if there is None and not (self._rolls_back and self._fs.capabilities_at(row.path).implicit_folders):
+        if there is None and not (self.rolls_back and self._fs.capabilities_at(row.path).implicit_folders):
             there = self._occupant(other_kind(row.new))
         if there:
             return replace(result, clash="something else now has that name", in_the_way=there)
         for folder in folders_above(row.new):
-            if folder in self._changes.by_new or self._occupant(folder):
+            if folder in self.changes.by_new or self._occupant(folder):
                 break
             if there := self._occupant(other_kind(folder)):
                 return replace(result, clash=f"'{paths.show(there.path)}' is no longer a folder", in_the_way=there)
@@ -237,45 +238,37 @@ class Rebaser:
 
     def _occupant(self, key: str) -> Entry | None:
         """What the root has that would be at this key afterwards, though no row says so."""
-        for source in self._changes.sources(key):
-            parent = folder_of(source)
-            if (not parent or self._occupied_folder(parent)) and (entry := self._tree.entry(source)):
-                return entry
-        return None
+        return next(filter(None, map(self._reached, self.changes.sources(key))), None)
 
-    def _occupied_folder(self, key: str) -> bool:
+    def _reached(self, key: str) -> Entry | None:
         """It looks from the top down, so that it never looks through a link or into an archive."""
         parent = folder_of(key)
-        return (not parent or self._occupied_folder(parent)) and self._tree.entry(key) is not None
+        return self.tree.entry(key) if not parent or self._reached(parent) else None
 
     def _is_in_a_folder_that_leaves(self, row: Row) -> bool:
-        by_old = self._changes.by_old
-        return self._changes.takes_folders_away and any(
-            key in by_old and by_old[key].new != key for key in folders_above(row.key)
-        )
+        above = folders_above(row.key) if self.changes.takes_folders_away else ()
+        return any(folder and folder.leaves for folder in map(self.changes.by_old.get, above))
 
     # The whole set.
 
     def _whole_set(self, staying: set[str | None]) -> list[Rebased]:
-        rows = self._changes.rows
+        rows = self.changes.rows
         results = list(self._fs.each(self.one, rows) if len(rows) > 1 else map(self.one, rows))
         for side in (0, 1):
             uses = Counter(one.row[side] for one in results if one.row and one.row[side])
             for at, one in enumerate(results if len(uses) < uses.total() else ()):
                 if one.row and uses[one.row[side]] > 1:
                     results[at] = replace(one, row=None, clash="someone else removed or made it between these changes")
-        taken = {one.row.old for one in results if one.row} | {
-            key_of(one.in_the_way) for one in results if one.in_the_way
-        }
+        taken = {one.row.old for one in results if one.row}
+        taken.update(key_of(one.in_the_way) for one in results if one.in_the_way)
         filled = {folder_of(one.row.new) for one in results if one.row and one.row.new}
         for at, one in enumerate(results):  # The list grows with the folders that are found in these.
-            if one.row and one.row.old and one.row.on_folder and one.row.old != one.row.new:
-                children = sorted(self._tree.children(one.row.old), key=key_of)
+            if one.row and one.row.old and one.row.on_folder and one.row.leaves:
+                children = sorted(self.tree.children(one.row.old), key=key_of)
                 new = [child for child in children if key_of(child) not in taken]
-                needed = one.row.old in filled and one.row.old not in self._changes.by_new
-                results[at], *more = self._with_new_entries(
-                    one, new, needed or not staying.isdisjoint(map(key_of, new))
-                )
+                needed = one.row.old in filled and one.row.old not in self.changes.by_new
+                must_stay = needed or not staying.isdisjoint(map(key_of, new))
+                results[at], *more = self._with_new_entries(one, new, must_stay)
                 results += more
                 taken.update(other.row.old for other in more if other.row)
         return results + self._missing_folders(results)
@@ -286,12 +279,12 @@ class Rebaser:
         assert row and row.old
         if not (new or must_stay) and not (row.new is None and self._fs.rules.is_above_writable(row.path)):
             return [one]
-        if must_stay or not self._is_leftover or not new:
+        if must_stay or not self.is_leftover or not new:
             made = asked.new and asked.after and Row(None, asked.new, None, self._moved_folder(one))
             return [replace(one, row=made or None, kept=True)]
         if asked.new:
             return [one, *(self._carried(asked, child) for child in new)]
-        wanted = [paths.show(key_of(child)) for child in new if not self._is_leftover(child)]
+        wanted = [paths.show(key_of(child)) for child in new if not self.is_leftover(child)]
         if wanted:
             more = f" and {len(wanted) - _NAMES_LISTED} more" if len(wanted) > _NAMES_LISTED else ""
             one = replace(one, clash=f"it is removed, and has new entries: {', '.join(wanted[:_NAMES_LISTED])}{more}")
@@ -305,17 +298,16 @@ class Rebaser:
 
     def _carried(self, folder: Row, child: Entry) -> Rebased:
         assert folder.old and folder.new
-        key, state = key_of(child), self._tree.state_of(child)
+        key, state = key_of(child), self.tree.state_of(child)
         row = Row(key, folder.new + key[len(folder.old) :], state, state._replace(pieces=SAME, attributes={}))
-        if self._fs.rules.is_secret(child.path, row.on_folder) and not self._fs.rules.is_denied(
-            row.path, row.on_folder
-        ):
+        rules = self._fs.rules
+        if rules.is_secret(child.path, row.on_folder) and not rules.is_denied(row.path, row.on_folder):
             return Rebased(folder, None, clash="it now holds a secret, which would no longer be hidden there")
-        others = [source for source in self._changes.sources(row.key) if source != key and self._tree.entry(source)]
+        others = [source for source in self.changes.sources(row.key) if source != key and self.tree.entry(source)]
         if others and row.on_folder:
             return Rebased(row, Row(key, None, state, None), child)
-        there = self._tree.entry(others[0]) if others else None
-        if other_kind(row.key) in self._changes.by_new or row.key in self._changes.by_new:
+        there = self.tree.entry(others[0]) if others else None
+        if other_kind(row.key) in self.changes.by_new or row.key in self.changes.by_new:
             return Rebased(row, Row(key, None, state, None), child, "something else now has its new name")
         return Rebased(row, row, child, there and "something else now has that name", in_the_way=there)
 
@@ -324,9 +316,9 @@ class Rebaser:
         results, todo = [], [top]
         while todo:
             entry = todo.pop()
-            if key_of(entry) not in self._changes.by_old:
-                results.append(Rebased(asked, Row(key_of(entry), None, self._tree.state_of(entry), None), entry))
-                todo += self._tree.children(entry.path) if entry.kind == "directory" else []
+            if key_of(entry) not in self.changes.by_old:
+                results.append(Rebased(asked, Row(key_of(entry), None, self.tree.state_of(entry), None), entry))
+                todo += self.tree.children(entry.path) if entry.kind == "directory" else []
             if len(results) > limits.CACHED_ENTRIES:
                 raise TooLarge(f"'{paths.show(top.path)}' is in the way, and holds too much. Remove it yourself.")
         return results
@@ -380,10 +372,9 @@ class ContentMerge:
             return Content(row.after and unchanged)
         if not edits:
             assert row.after
-            is_as_expected = tree.holds(entry, row.before)
-            return Content(
-                (row.after if is_as_expected else unchanged)._replace(pieces=SAME), merged=not is_as_expected
-            )
+            if tree.holds(entry, row.before):
+                return Content(row.after._replace(pieces=SAME))
+            return Content(unchanged, merged=True)
         first, *later = edits
         if tree.holds(entry, first[0]):
             return self._after(row, entry, self._own(*first), later)
@@ -413,13 +404,11 @@ class ContentMerge:
             return Content(after)
         if self._prefer is None:
             return Content(after, MARKED)
-        data = settled(b"".join(self._stored(after.sha256)), self._text_of(before), self._prefer)
-        return self._as_content(after, data, after.markers, merged=False)
-
-    def _text_of(self, state: State | None) -> bytes:
+        base = b""
         with suppress(Damaged):
-            return b"".join(self._stored(state.sha256)) if state and state.sha256 else b""
-        return b""
+            base = b"".join(self._stored(before.sha256)) if before and before.sha256 else b""
+        data = settled(b"".join(self._stored(after.sha256)), base, self._prefer)
+        return self._as_content(after, data, after.markers, merged=False)
 
     def _merged(self, row: Row, entry: Entry | None, content: Content, edit: Edit) -> Content:
         (before, after), now = edit, content.after

@@ -1,6 +1,6 @@
 """Fill in a plan's rows so that they can be inverted, and keep the bytes that they will destroy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import limits
@@ -35,9 +35,8 @@ class Recorder:
                 self._leave_out_the_largest(sizes, journal.room - spare)
             journal.check_room(size := sum(sizes.values()))
         rows = list(self._fs.each(self._recorded, plan.rows))
-        lost = [
-            row for row in rows if row.new is None and row.before and row.before.kind == "file" and row.before.is_lost
-        ]
+        removed_files = (row for row in rows if row.new is None and row.before and row.before.kind == "file")
+        lost = [row for row in removed_files if row.before and row.before.is_lost]
         if self._may_lose and any(self._fs.rules.is_secret(row.path) for row in lost):
             raise Denied(
                 "This holds a secret, which is denied, and is deleted only where undo can bring it back. Delete the "
@@ -46,7 +45,7 @@ class Recorder:
         if journal:
             journal.reserved += size
             journal.header = journal.header._replace(permanent=journal.header.permanent or bool(lost))
-            rows = with_origins(plan, rows, journal.history.origins(paths_with_origins(plan)))
+            rows = with_origins(plan, rows, journal.history.origins)
         plan.rows = rows
 
     def _leave_out_the_largest(self, sizes: dict[str, int], room: int) -> None:
@@ -57,7 +56,7 @@ class Recorder:
 
     def _bytes_destroyed(self, row: Row) -> int:
         old = self._plan.seen[row.old or ""]
-        if old.kind != "file" or (row.after and row.after.pieces == SAME and not self._goes_into_memory(row)):
+        if old.kind != "file" or (row.keeps_bytes and not self._goes_into_memory(row)):
             return 0
         return (old.size or 0) - self._bytes_staying(row)
 
@@ -95,16 +94,14 @@ class Recorder:
         after, leaves_its_store = row.after, not self._fs.same_store(old.path, row.path)
         if old.kind != "file":
             state = self._tree.state_of(old)
-            return state._replace(pieces=SAME) if after and after.pieces == SAME else state
+            return state._replace(pieces=SAME) if row.keeps_bytes else state
         # To write such a file, or to give it away, clears these bits. Undo must not give them to other bytes.
         is_set_id = bool((old.mode or 0) & SET_ID)
-        if after and after.pieces == SAME and not self._goes_into_memory(row):
+        if after and row.keeps_bytes and not self._goes_into_memory(row):
             state = self._identified(old, row.path) if row.is_move or is_set_id else State("file")
             names = {*after.attributes, *(["mode"] if is_set_id and after.attributes else [])}
-            attributes = {name: value for name, value in posix_attributes(old).items() if name in names}
-            return state._replace(
-                pieces=SAME, attributes=self._fs.backend.attributes(old) if leaves_its_store else attributes
-            )
+            own = {name: value for name, value in posix_attributes(old).items() if name in names}
+            return state._replace(pieces=SAME, attributes=self._fs.backend.attributes(old) if leaves_its_store else own)
         data = self._plan.old_data.get(old.path)
         loses_attributes = bool(after is None or after.attributes or row.copy_of or leaves_its_store or is_set_id)
         if loses_attributes and data is None and self._keeps(row) and (old.size or 0) <= limits.CHUNK_BYTES:
@@ -145,7 +142,7 @@ class Recorder:
             return self._identified(self._plan.seen[row.copy_of], row.path)._replace(origins=after.origins)
         if before and after.pieces == SAME:
             attributes = after.attributes
-            if row.on_folder and self._fs.same_store(*(row.paths * 2)[:2]):
+            if row.on_folder and self._fs.same_store(row.paths[0], row.path):
                 attributes = {**before.attributes, **attributes}
             return before._replace(attributes=attributes, pieces=SAME, origins=after.origins)
         if after.kind == "file" and self._journal and not self._plan.restores:
@@ -168,14 +165,10 @@ class Recorder:
         return attributes if "ContentEncoding" in attributes else {}
 
 
-def paths_with_origins(plan: Plan) -> set[str]:
-    """The files whose own origins `with_origins` must know."""
-    sources = {path for row in plan.rows if row.after for path in row.after.origins}
-    return sources | {row.old for row in plan.rows if row.old and not row.on_folder}
-
-
-def with_origins(plan: Plan, rows: list[Row], known: dict[str, Origins]) -> list[Row]:
+def with_origins(plan: Plan, rows: list[Row], look_up: Callable[[set[str]], dict[str, Origins]]) -> list[Row]:
     """Note on each file where its bytes came from, so that the history can withhold them as that place would."""
+    sources = {path for row in plan.rows if row.after for path in row.after.origins}
+    known = look_up(sources | {row.old for row in plan.rows if row.old and not row.on_folder})
 
     def with_own(row: Row) -> Row:
         before, after = row.before, row.after

@@ -19,8 +19,8 @@ from ..history.journal import Journal
 from ..history.records import Goal, Header, Intent, Stage
 from ..history.rows import SAME, ChangeSet, Row, State, all_folders_above, posix_attributes
 from .apply import Applier, as_copy, is_outage, keep_emptied_folders, with_version
-from .order import in_stages
-from .plan import Plan
+from .order import Order
+from .plan import Attributes, Plan
 from .rebase import Rebaser, replay
 from .recording import Recorder
 from .tree import Stored, Tree, digest_of
@@ -53,10 +53,10 @@ class Rollback:
         plan = Plan(self.fs, ruled=False)  # The rules may have changed, but what is half done must go back.
         plan.restores = True
         try:
-            rebaser = Rebaser(Tree(self.fs, inverse), inverse, self.stored, "never", rolls_back=True)
-            replay(plan, rebaser.all(skip_clashes=True), self.stored)
+            results = Rebaser(Tree(self.fs, inverse), inverse, self.stored, "never", rolls_back=True).all()
+            replay(plan, results, self.stored)
             is_refused = self.carry_out(plan)
-            left = [step for step in as_taken(self.fs, self.stored, taken, ()) if step] if taken else []
+            left = list(filter(None, as_taken(self.fs, self.stored, taken)))
         except OSError as error:
             if is_outage(error):
                 raise
@@ -76,7 +76,7 @@ class Rollback:
         journal, is_refused = self.journal, False
         if journal:
             Recorder(plan, journal).record()
-        for number, steps in enumerate(in_stages(plan)):
+        for number, steps in enumerate(Order(plan).stages()):
             applier = Applier(plan, steps, keep_going=True)
             if journal:
                 journal.add(Stage(steps), () if number else plan.rows)
@@ -90,7 +90,7 @@ class Rollback:
         return is_refused
 
 
-def as_taken(fs: RootedFileSystem, stored: Stored, steps: list[Row], failed: Collection[int]) -> list[Row | None]:
+def as_taken(fs: RootedFileSystem, stored: Stored, steps: list[Row], failed: Collection[int] = ()) -> list[Row | None]:
     """For each step of a stage, what the root shows to have been done of it: all, a part, or nothing.
 
     Where someone else has changed a file since, nobody can tell. The step then counts as taken, so that the bytes which
@@ -126,7 +126,7 @@ def _as_made(tree: Tree, step: Row, new: Entry | None, replaced: Row | None) -> 
 def _as_changed(tree: Tree, stored: Stored, step: Row, old: Entry, has_failed: bool) -> Row | None:
     """For a step that writes, sets or removes something that is still there."""
     assert step.before
-    if step.on_folder or (step.after and step.after.pieces == SAME):
+    if step.on_folder or step.keeps_bytes:
         return _as_set(step, step.before, old)
     if step.copy_of and tree.have_same_bytes(old, tree.entry(step.copy_of)):
         return with_version(step, old.version)
@@ -171,7 +171,7 @@ def _as_half_appended(tree: Tree, stored: Stored, step: Row, file: Entry) -> Row
         return None
     start = before.size or 0
     with suppress(OSError):
-        meant = appended_bytes(stored, after)
+        meant = _appended_bytes(stored, after)
         found = b"".join(tree.between(file, start, file.size or 0))
         starts_as_before = not before.sha256 or before.sha256 == digest_of(tree.fs.chunks(file, start))
         if starts_as_before and meant.startswith(found):
@@ -180,7 +180,7 @@ def _as_half_appended(tree: Tree, stored: Stored, step: Row, file: Entry) -> Row
     return None
 
 
-def appended_bytes(stored: Stored, after: State) -> bytes:
+def _appended_bytes(stored: Stored, after: State) -> bytes:
     """All that an append adds to its file."""
     return b"".join(chunk for source, _ in after.pieces[1:] for chunk in stored(source or ""))
 
@@ -231,6 +231,7 @@ class _Recovery:
         self._fs, self._journal, self._id = fs, journal, change_id
         self._stored = journal.history.blobs.chunks
         self._notes = journal.notes()
+        self._ended = self._notes.ended if self._notes else {}
         self._last = len(journal.stages) - 1
         self._not_begun: set[int] = set()  # The places of such steps in the last stage.
         self._remove_temporary_files()
@@ -245,9 +246,8 @@ class _Recovery:
         header = Header("recovery", journal.header.author, recovers=self._id)
         own = Journal(journal.history, header, Intent(journal.intent.locked))
         rollback = Rollback(self._fs, self._stored, self._id, own)
-        rollback.spared = {
-            key for stage in journal.stages if stage.rolled_back for row in stage.rows for key in row.keys
-        }
+        left = (row for stage in journal.stages if stage.rolled_back for row in stage.rows)
+        rollback.spared = {key for row in left for key in row.keys}
         for number in reversed(range(journal.intent.settled or 0, len(journal.stages))):
             if not journal.stages[number].rolled_back:
                 taken = self._taken(number, look=True)
@@ -269,15 +269,9 @@ class _Recovery:
         meant = {step.key: step for step in last.rows}
         for at, step in enumerate(plans[-1]):
             whole, entry = meant.get(step.key, step), self._fs.entry_or_none(step.path)
-            if (
-                step.before
-                and step.after
-                and whole.after
-                and entry
-                and (step.after.size or 0) < (whole.after.size or 0)
-            ):
-                tail = appended_bytes(self._stored, whole.after)
-                rest = tail[(step.after.size or 0) - (step.before.size or 0) :]
+            before, after, wanted = step.before, step.after, whole.after
+            if before and after and wanted and entry and (after.size or 0) < (wanted.size or 0):
+                rest = _appended_bytes(self._stored, wanted)[(after.size or 0) - (before.size or 0) :]
                 with translated(step.path):
                     self._fs.backend.append(entry, [rest], may_have_grown=False)
                 plans[-1][at] = whole
@@ -301,12 +295,12 @@ class _Recovery:
         has_versions = any(step.after and step.after.versions for step in steps)
         if not look and not has_versions:
             return steps
-        looked = as_taken(self._fs, self._stored, steps, ())
+        looked = as_taken(self._fs, self._stored, steps)
         return list(filter(None, looked)) if look else [one or step for one, step in zip(looked, steps, strict=True)]
 
     def _if_complete(self) -> list[Row] | None:
         """If the change has nothing left to do, the steps of its last stage that it or a person has taken."""
-        journal, ended = self._journal, self._notes.ended if self._notes else {}
+        journal = self._journal
         has_failed = journal.intent.settled is not None or journal.stages[-1].rolled_back
         count, goals = journal.stages[-1].plans_to_come, journal.intent.goals
         if has_failed or count is None or count > len(goals) or self._steps(self._last) != journal.stages[-1].rows:
@@ -315,14 +309,12 @@ class _Recovery:
             return None
         tree, steps, standing = Tree(self._fs), journal.stages[-1].rows, []
         with suppress(Denied):
-            if not all(
-                item is not None and all(_is_reached(tree, goal) for goal in item)
-                for item in goals[len(goals) - count :]
-            ):
+            to_come = goals[len(goals) - count :]
+            if not all(item is not None and all(_is_reached(tree, goal) for goal in item) for item in to_come):
                 return None
-            for at, (step, one) in enumerate(zip(steps, as_taken(self._fs, self._stored, steps, ()), strict=True)):
+            for at, (step, one) in enumerate(zip(steps, as_taken(self._fs, self._stored, steps), strict=True)):
                 has_begun = self._has_begun(self._last, at)
-                if (self._last, at) not in ended and not _is_whole(tree, step, one, has_begun):
+                if (self._last, at) not in self._ended and not _is_whole(tree, step, one, has_begun):
                     return None
                 if has_begun or (one and tree.holds(tree.entry(step.new) if step.new else None, one.after)):
                     standing.append(one if one and one[:2] == step[:2] else step)
@@ -331,8 +323,8 @@ class _Recovery:
 
     def _not_ours(self, number: int, taken: list[Row]) -> set[str]:
         """The keys at which someone else has written since, even the same bytes, and the copies that must stay."""
-        tree, ended = Tree(self._fs), self._notes.ended if self._notes else {}
-        times = {step.key: ended.get((number, at)) for at, step in enumerate(self._journal.stages[number].rows)}
+        tree = Tree(self._fs)
+        times = {step.key: self._ended.get((number, at)) for at, step in enumerate(self._journal.stages[number].rows)}
         rewritten = {key for stage in self._journal.stages[number + 1 :] for key in stage.put_back}
         keys, lost_an_origin = set(), False
         for step in taken:
@@ -355,7 +347,7 @@ class _Recovery:
             with suppress(PermissionError):
                 return tree.holds(entry, step.after)
             return False  # It could be read when it was moved.
-        is_written = step.after and step.after.kind == "file" and step.after.pieces != SAME and not step.copy_of
+        is_written = step.after and step.after.kind == "file" and step.has_new_content and not step.copy_of
         return not is_written or self._fs.backend.was_written_with(entry, self._id) is not False
 
     def _remove_temporary_files(self) -> None:
@@ -363,7 +355,7 @@ class _Recovery:
         steps, notes = self._steps(self._last), self._notes
         stalled = {}
         for at, step in enumerate(steps if notes and not notes.was_rolling_back else ()):
-            is_running = notes and self._has_begun(self._last, at) and (self._last, at) not in notes.ended
+            is_running = self._has_begun(self._last, at) and (self._last, at) not in self._ended
             if is_running and step.edits and step.new and (entry := self._awaiting_rename(step.path)):
                 stalled[at] = entry
         try:
@@ -390,7 +382,7 @@ def _is_whole(tree: Tree, step: Row, taken: Row | None, has_begun: bool) -> bool
     if taken is None or taken[:2] != step[:2] or (taken.after and step.after and taken.after.size != step.after.size):
         return False
     if step.on_folder and step.old is None and step.after and has_begun:  # A new folder gets its mode afterwards.
-        return _has_attributes(tree.entry(step.key), step.after)
+        return _has_attributes(tree.entry(step.key), step.after.attributes)
     return True
 
 
@@ -400,8 +392,8 @@ def _is_reached(tree: Tree, goal: Goal) -> bool:
         return (entry is not None) == goal.exists
     if goal.sha256:
         return entry.kind == "file" and tree.digest(entry) == goal.sha256
-    return _has_attributes(entry, State(entry.kind, attributes=goal.attributes or {}))
+    return _has_attributes(entry, goal.attributes or {})
 
 
-def _has_attributes(entry: Entry | None, state: State) -> bool:
-    return entry is not None and all(getattr(entry, name) in (None, one) for name, one in state.attributes.items())
+def _has_attributes(entry: Entry | None, attributes: Attributes) -> bool:
+    return entry is not None and all(getattr(entry, name) in (None, one) for name, one in attributes.items())

@@ -20,7 +20,10 @@ def plan_transfer(plan: Plan, source: ResolvedPath, destination: ResolvedPath, *
     top = fs.info(source).entry
     if move and destination.path == top.path:
         destination = destination.as_written()
-    _check_apart(source, top, destination)
+    if destination.path == top.path:
+        raise InvalidArgument("The source and the destination are the same. Give another destination.")
+    if top.kind == "directory" and paths.is_within(destination.path, top.path):
+        raise InvalidArgument(f"'{paths.show(source.spelled)}' cannot go inside itself. Give another destination.")
     there = fs.find_entry(destination)
     if there and move and _is_respelling(plan, top, there):
         there = None
@@ -36,13 +39,6 @@ def plan_transfer(plan: Plan, source: ResolvedPath, destination: ResolvedPath, *
     for entry, path, old in placed:
         _plan_one(plan, entry, path, old, move)
     return 0 if move else len(secrets)
-
-
-def _check_apart(source: ResolvedPath, top: Entry, destination: ResolvedPath) -> None:
-    if destination.path == top.path:
-        raise InvalidArgument("The source and the destination are the same. Give another destination.")
-    if top.kind == "directory" and paths.is_within(destination.path, top.path):
-        raise InvalidArgument(f"'{paths.show(source.spelled)}' cannot go inside itself. Give another destination.")
 
 
 def _check_destination(
@@ -113,8 +109,12 @@ def _child_destination(plan: Plan, entry: Entry, folder: str, merges: bool) -> t
 
 
 def _plan_one(plan: Plan, entry: Entry, path: str, old: Entry | None, move: bool) -> None:
-    if entry.kind in ("link", "other") and not plan.fs.same_store(entry.path, path):
-        _check_store_takes(plan, entry, path)
+    if entry.kind == "other" and not (move and plan.fs.same_store(entry.path, path)):
+        raise not_a_file(entry.path, entry.kind)
+    if entry.kind == "link" and not (plan.fs.same_store(entry.path, path) or plan.fs.capabilities_at(path).links):
+        raise Unsupported(
+            f"'{paths.show(entry.path)}' is a link, and the destination's store cannot hold links. Leave it out."
+        )
     if entry.kind == "directory" and old:
         plan.remove([entry] if move else [])
     elif move:
@@ -124,19 +124,8 @@ def _plan_one(plan: Plan, entry: Entry, path: str, old: Entry | None, move: bool
         plan.make_folder(path, _folder_attributes(plan, entry, path))
     elif entry.kind == "file":
         plan.copy(entry, path, old)
-    elif entry.kind == "link":
-        plan.link(path, plan.fs.link_target(entry), old)
     else:
-        raise not_a_file(entry.path, entry.kind)
-
-
-def _check_store_takes(plan: Plan, entry: Entry, path: str) -> None:
-    if entry.kind == "other":
-        raise not_a_file(entry.path, entry.kind)
-    if not plan.fs.capabilities_at(path).links:
-        raise Unsupported(
-            f"'{paths.show(entry.path)}' is a link, and the destination's store cannot hold links. Leave it out."
-        )
+        plan.link(path, plan.fs.link_target(entry), old)
 
 
 def _folder_attributes(plan: Plan, folder: Entry, path: str) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Undo is `commit(rebase(invert(compose(chosen))))`. This adds what may be undone, and the words for a refusal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -11,17 +11,15 @@ from ..fs import paths
 from ..fs.paths import show
 from ..fs.rooted import RootedFileSystem
 from ..history.records import Author, Damaged, Header
-from ..history.rows import OWNER_RWX, SAME, ChangeSet, Row, State, compose, folders_above, path_of
+from ..history.rows import OWNER_RWX, ChangeSet, Row, State, compose, folders_above, path_of
 from ..history.store import History
 from .commit import Proposal
 from .listing import Change, Listing, describe, of_session
-from .order import shuts_out
+from .order import setting, shuts_out
 from .parts import Ties, keys_within, with_folders
 from .plan import Plan
-from .rebase import Merging, Rebased, Rebaser, replay
+from .rebase import Merging, Rebased, Rebaser, replay, shown_row
 from .tree import Stored, Tree
-
-_BY_A_PROGRAM = "by another program"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +42,11 @@ class UndoRequest:
         return not (self.ids or self.since or self.session)
 
 
-@dataclass
-class Selection:
-    """Both lists are oldest first."""
+def _select(listing: Listing, request: UndoRequest) -> tuple[list[Change], list[Change], int]:
+    """Give the chosen changes, all from the first of those on, and how many `since` leaves alone as other people's.
 
-    chosen: list[Change]  # Each is marked with what other undos have taken back. One that is chosen cancels later on.
-    since_oldest: list[Change]  # All changes from the first of those on.
-    left_alone: int  # How many later ones `since` leaves alone as other people's.
-
-
-def select(listing: Listing, request: UndoRequest) -> Selection:
+    Both lists are oldest first. A chosen change is marked with what other undos took back, unless they are chosen too.
+    """
     wanted, since_oldest = _changes(listing, request)
     ids = {change.id for change in wanted}
     marked = listing.marked((change.record for change in reversed(since_oldest)), ignored=ids)
@@ -70,7 +63,7 @@ def select(listing: Listing, request: UndoRequest) -> Selection:
     if cancel_out or not chosen:
         raise Conflict("These changes are already undone. To redo them, undo that undo (see list_changes).")
     left_alone = sum(one.is_visible for one in since_oldest if one.id not in ids) if request.since else 0
-    return Selection(chosen, since_oldest, left_alone)
+    return chosen, since_oldest, left_alone
 
 
 def _may_undo(request: UndoRequest, change: Change) -> bool:
@@ -142,16 +135,15 @@ class Undo:
 
     def __init__(self, fs: RootedFileSystem, history: History, stored: Stored, request: UndoRequest) -> None:
         self._fs, self._history, self._stored, self._request = fs, history, stored, request
-        self._selection = select(Listing(fs.rules, history), request)
-        self.left_alone = self._selection.left_alone
+        self._chosen, self._since_oldest, self.left_alone = _select(Listing(fs.rules, history), request)
         self.not_restored: list[str] = []
         self.results: list[Rebased] = []  # They are there once it has been planned.
-        self._plans = [(change, rows) for change in self._selection.chosen for rows in self._plans_of(change)]
+        self._plans = [(change, rows) for change in self._chosen for rows in self._plans_of(change)]
         inverse, keys = compose(rows for _, rows in self._plans).inverted(), None
         if request.only:
             inverse, keys = self._narrowed(inverse)
         self._undoes: dict[str, list[str] | None] = {}
-        for change in self._selection.chosen:
+        for change in self._chosen:
             rows = [row for rows in self._plans_of(change) for row in rows if keys is None or keys.issuperset(row.keys)]
             if rows or keys is None:
                 self._check_undoable(change, rows)
@@ -168,7 +160,7 @@ class Undo:
     @property
     def merged(self) -> list[str]:
         kept = (one for one in self.results if one.merged and not self._is_forced(one))
-        return [(one.row or one.asked).paths[0] for one in kept if self._is_seen(one.asked)]
+        return [shown_row(one).paths[0] for one in kept if self._is_seen(one.asked)]
 
     @property
     def kept_folders(self) -> list[str]:
@@ -180,29 +172,22 @@ class Undo:
         """What it does, without secrets that go along with their folders."""
         rows = (one.row for one in self.results if one.row and self._is_seen(one.row))
         return [
-            row
-            for row in rows
-            if row.old != row.new or (row.after and (row.after.pieces != SAME or row.after.attributes))
+            row for row in rows if row.old != row.new or row.has_new_content or (row.after and row.after.attributes)
         ]
 
     def proposal(self, tool: str) -> Proposal[None]:
         """What shuts its owner out is opened by a plan of its own, before it is looked at."""
         opening = sorted((row for row in self._inverse.rows if _must_be_opened(row)), key=lambda row: row.old or "")
-        planners = [partial(self._open, row) for row in opening]
+        sets = [*(ChangeSet([_opening(row)]) for row in opening), self._inverse]
         header = Header(tool, self._request.caller, undoes=self._undoes)
-        return Proposal(header, [*planners, self.plan], together=True)
-
-    def plan(self, plan: Plan) -> None:
-        self.results = self._rebased(self._inverse)
-        self._check_result()
-        self._fill(plan, self.results)
+        return Proposal(header, [partial(self._plan, changes) for changes in sets], together=True)
 
     def diff(self) -> Iterator[str]:
         """For a dry run. What shuts its owner out is taken to be as it was left."""
         shut = {row.old for row in self._inverse.rows if _must_be_opened(row)}
         unseen = [row for row in self._inverse.rows if not shut.isdisjoint([row.old, *folders_above(row.key)])]
-        self._inverse = ChangeSet(row for row in self._inverse.rows if row not in unseen)
-        self.plan(plan := Plan(self._fs))
+        plan = Plan(self._fs)
+        self._plan(ChangeSet(row for row in self._inverse.rows if row not in unseen), plan)
         self.results += [Rebased(row, row) for row in unseen]
         return describe(self._fs, plan.bytes_of, (self._shown(row, plan) for row in self.rows), is_done=False)
 
@@ -213,7 +198,7 @@ class Undo:
         """
         before, after = (state and state._replace(origins={}) for state in (row.before, row.after))
         entry = plan.seen.get(row.old or "")
-        is_rewritten = entry and entry.kind == "file" and (after is None or after.pieces != SAME)
+        is_rewritten = entry and entry.kind == "file" and not row.keeps_bytes
         if before and entry and is_rewritten and (entry.size or 0) <= limits.HISTORY_TEXT_BYTES:
             before = before._replace(sha256=before.sha256 or Tree(self._fs).digest(entry), pieces=())
         return row._replace(before=before, after=after)
@@ -232,8 +217,7 @@ class Undo:
         rows, keys = [row for _, own in self._plans for row in own], set[str]()
         for names in self._request.only:
             if not (matching := keys_within(rows, names)) and rows:
-                chosen = self._selection.chosen
-                subject = f"Change {chosen[0].id} has" if len(chosen) == 1 else "These changes have"
+                subject = f"Change {self._chosen[0].id} has" if len(self._chosen) == 1 else "These changes have"
                 raise InvalidArgument(
                     f"{subject} nothing left to undo at '{show(names[0])}'. list_changes shows the paths."
                 )
@@ -247,15 +231,11 @@ class Undo:
     def _check_undoable(self, change: Change, rows: list[Row]) -> None:
         rules = self._fs.rules
         old_files = [row.before for row in rows if row.before and not row.on_folder]
-        if (
-            (change.header.permanent or old_files)
-            and all(state.is_lost for state in old_files)
-            and not any(row.new for row in rows)
-        ):
+        is_all_lost = all(state.is_lost for state in old_files) and not any(row.new for row in rows)
+        if is_all_lost and (change.header.permanent or 0 < len(old_files) == len(rows)):
             what = "was a permanent delete" if change.header.permanent else "deleted a device, socket or FIFO"
-            if change.header.permanent or len(old_files) == len(rows):
-                raise Unsupported(f"Change {change.id} {what}, which cannot be undone. Others can, by id.")
-        folders = {key for row in change.rows if row.on_folder and row.old != row.new for key in row.keys}
+            raise Unsupported(f"Change {change.id} {what}, which cannot be undone. Others can, by id.")
+        folders = {key for row in change.record.rows if row.on_folder and row.old != row.new for key in row.keys}
         for row in rows if rules.denies_any else ():
             if not any(rules.is_denied(path, row.on_folder) for path in row.paths):
                 continue
@@ -273,23 +253,13 @@ class Undo:
             if row.old:
                 yield Row(row.old, None, row.before, None)
 
-    def _rebased(self, inverse: ChangeSet) -> list[Rebased]:
+    def _plan(self, inverse: ChangeSet, plan: Plan) -> None:
         request, tree = self._request, Tree(self._fs, inverse, self._aliases)
         merging: Merging = "never" if request.force and not request.merge else "cleanly"
-        return Rebaser(tree, inverse, self._stored, merging, "ours" if request.force else None).all()
-
-    def _open(self, row: Row, plan: Plan) -> None:
-        assert row.before
-        mode = row.before.attributes["mode"]
-        opened = row.after.attributes["mode"] if row.after else mode | OWNER_RWX
-        states = (State(row.before.kind, attributes={"mode": one}, pieces=SAME) for one in (mode, opened))
-        self.results = self._rebased(ChangeSet([Row(row.old, row.old, next(states), next(states))]))
+        self.results = Rebaser(tree, inverse, self._stored, merging, "ours" if request.force else None).all()
         self._check_result()
-        self._fill(plan, self.results)
-
-    def _fill(self, plan: Plan, results: list[Rebased]) -> None:
         plan.restores, plan.rules = True, plan.rules.without_secrets  # Only secrets that went with a folder are left.
-        replay(plan, results, self._stored)
+        replay(plan, self.results, self._stored)
 
     def _check_result(self) -> None:
         # The bytes that a key gets back are those that the first of the changes found there.
@@ -302,16 +272,15 @@ class Undo:
                     "is now denied. Pass the other files as 'paths'."
                 )
         if clash := next((one for one in self.results if one.clash), None):
-            step = "Undo the later changes first (list_changes with this path shows them)"
-            if (what := self._what_changed(clash)).endswith(_BY_A_PROGRAM):
-                step = "Change that file by hand"
+            what, step = self._what_changed(clash)
             raise Conflict(f"{what}, so nothing was undone: {clash.clash}. {step}, or pass the other files as 'paths'.")
         if self._request.merge or self._request.force:
             return
         if merged := next((one for one in self.results if one.merged), None):
+            what, _ = self._what_changed(merged)
             raise Conflict(
-                f"{self._what_changed(merged)}, so nothing was undone. Pass merge: true to take back only this change "
-                "and keep the later work, or pass the other files as 'paths'."
+                f"{what}, so nothing was undone. Pass merge: true to take back only this change and keep the later "
+                "work, or pass the other files as 'paths'."
             )
         if self.kept_folders:
             raise Conflict(
@@ -319,26 +288,28 @@ class Undo:
                 "to leave it with them, or pass the change's files as 'paths'."
             )
 
-    def _what_changed(self, one: Rebased) -> str:
-        """It says whether the history knows the later edit, or else it was another program's."""
+    def _what_changed(self, one: Rebased) -> tuple[str, str]:
+        """Whether the history knows the later edit, or else it was another program's; and the way past it."""
         key = (one.asked.new if one.in_the_way else one.asked.old) or one.asked.key
         while not self._is_seen(Row(key, key, None, None)):  # A secret is named by its folder.
             key = paths.parent_of(path_of(key)) + "/"
         start, tree = f"'{show(path_of(key))}' has changed since", Tree(self._fs)
-        later = [(one, row) for one in self._selection.since_oldest for row in one.rows if key in row.keys]
+        step = "Undo the later changes first (list_changes with this path shows them)"
+        later = [(one, row) for one in self._since_oldest for row in one.record.rows if key in row.keys]
         if not later:
-            return start
+            return start, step
         last, others = later[-1][1], [change for change, _ in later if change.id not in self._undoes]
         with suppress(OSError):
             if others and tree.holds(tree.entry(key), last.after if last.new == key else None):
-                return f"{start}, by change {others[-1].id}" if others[-1].is_visible else f"{start}, by a later change"
-        return f"{start}, {_BY_A_PROGRAM}"
+                by = f"change {others[-1].id}" if others[-1].is_visible else "a later change"
+                return f"{start}, by {by}", step
+        return f"{start}, by another program", "Change that file by hand"
 
     def _is_forced(self, one: Rebased) -> bool:
         """Whether it replaces or removes the later work."""
         if not self._request.force or one.row is None or (self._request.merge and one.data is not None):
             return False
-        return one.row.after is None or one.row.after.pieces != SAME
+        return not one.row.keeps_bytes
 
     def _is_seen(self, row: Row) -> bool:
         return not self._fs.rules.is_denied(row.path, row.on_folder)
@@ -354,10 +325,15 @@ class Undo:
     @cached_property
     def _names_since(self) -> list[set[str]]:
         """Oldest first, the names that each recorded file has gone by since the first of these changes."""
-        states: Iterable[State | None] = (
-            state for change in self._selection.since_oldest for row in change.rows for state in row.states
-        )
+        states = (state for change in self._since_oldest for row in change.record.rows for state in row.states)
         return [{*state.versions, *filter(None, [state.sha256])} for state in states if state and state.versions]
+
+
+def _opening(row: Row) -> Row:
+    assert row.old and row.before
+    mode = row.before.attributes["mode"]
+    opened = row.after.attributes["mode"] if row.after else mode | OWNER_RWX
+    return setting(row.old, row.before.kind, mode, opened)
 
 
 def _must_be_opened(row: Row) -> bool:

@@ -7,12 +7,12 @@ from itertools import chain
 
 from .. import limits
 from ..changes.parts import worth_naming
-from ..changes.rebase import Rebased
+from ..changes.rebase import Rebased, shown_row
 from ..errors import VfsError
 from ..fs.paths import show
 from ..history.rows import ChangeSet, Row, all_folders_above
 from ..layers.draft.control import DraftControl
-from ..layers.draft.patch import remarks_on, shown_row, verb_of
+from ..layers.draft.patch import remarks_on, verb_of
 from ..review.files import Comparison, drafted_file
 from ..review.parts import Action, Choice, Part, in_hunks, parts_of
 from .terminal import BOLD, CYAN, GREEN, RED, YELLOW, escaped, paint, painted, say

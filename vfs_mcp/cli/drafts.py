@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import limits
 from ..changes.parts import worth_naming
-from ..changes.rebase import Rebased
+from ..changes.rebase import Rebased, shown_row
 from ..errors import Conflict, InvalidArgument, NotFound, VfsError
 from ..fs import paths
 from ..history import drafts
@@ -25,7 +25,7 @@ from ..history.rows import ChangeSet
 from ..history.store import History
 from ..host_files import user_state_folder
 from ..layers.draft.control import AppliedDraft, DraftClash, DraftControl
-from ..layers.draft.patch import patch_of, shown_row, verb_of
+from ..layers.draft.patch import patch_of, verb_of
 from ..layers.draft.store import DAMAGED
 from ..review.parts import carry_out
 from ..root import Root, database_in, shared_database

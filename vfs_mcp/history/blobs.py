@@ -53,6 +53,11 @@ class Blobs:
             [(self._log, number, sha256, int(sha256 in needed)) for sha256 in needed.union(spare)],
         )
 
+    def release(self, transaction: Transaction, uses: Iterable[tuple[int, str]]) -> None:
+        """End these uses, each given by a number and a hash."""
+        sql = "DELETE FROM uses WHERE log = ? AND number = ? AND sha256 = ?"
+        transaction.executemany(sql, [(self._log, *use) for use in uses])
+
     def remove_unused(self, among: Collection[str] | None = None) -> None:
         """It takes a transaction of its own, after the one that ended the uses, since files cannot be rolled back."""
         sql = (
@@ -92,7 +97,7 @@ class Staging:
             sha256, staged = hashlib.sha256(data).hexdigest(), _Staged(size, data)
         with self._mutex:
             if self.staged.setdefault(sha256, staged) is not staged:
-                _discard(staged)
+                _discard(staged.data)
             elif isinstance(staged.data, bytes):
                 self._in_memory += staged.size
         return sha256, staged.size
@@ -116,7 +121,7 @@ class Staging:
     def clear(self) -> None:
         staged, self.staged, self._in_memory = self.staged, {}, 0
         for one in staged.values():
-            _discard(one)
+            _discard(one.data)
 
 
 def verified(chunks: Iterable[bytes], sha256: str) -> Iterator[bytes]:
@@ -142,14 +147,14 @@ def _written(file: Path, chunks: Iterable[bytes]) -> tuple[str, _Staged]:
             opened.flush()
             os.fsync(opened.fileno())
     except BaseException as error:
-        _discard(_Staged(size, file))
+        _discard(file)
         if isinstance(error, OSError) and not is_reading:
             raise unusable(error) from None
         raise
     return digest.hexdigest(), _Staged(size, file)
 
 
-def _discard(staged: _Staged) -> None:
-    if isinstance(staged.data, Path):
+def _discard(data: bytes | Path) -> None:
+    if isinstance(data, Path):
         with suppress(OSError):
-            staged.data.unlink()
+            data.unlink()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import Unavailable
 from ..timestamps import timestamp
-from . import records, reviews
+from . import records
 from .blobs import DRAFT
 from .database import Database, Transaction
 from .records import Damaged, DraftUpdate
@@ -83,7 +83,7 @@ def update(transaction: Transaction, history: History, update: DraftUpdate, by_o
     added = [(log, _name_of(row), records.packed(records.plain_rows([row]))) for row in update.added]
     transaction.executemany("INSERT INTO draft_rows VALUES (?, ?, ?)", added)
     history.blobs.use(transaction, DRAFT, hashes_of(update.added))
-    if by_owner and not list(transaction.execute("SELECT 1 FROM draft_rows WHERE log = ? LIMIT 1", (log,))):
+    if by_owner and not history.execute(transaction, "SELECT 1 FROM draft_rows WHERE log = ? LIMIT 1"):
         clear(transaction, history)
     return revision
 
@@ -91,20 +91,15 @@ def update(transaction: Transaction, history: History, update: DraftUpdate, by_o
 def clear(transaction: Transaction, history: History) -> None:
     """It reads nothing, so a damaged draft can be dropped. `Blobs.remove_unused` then frees the bytes."""
     for table in ("draft_rows", "changes", "uses", "origins", "transfers", "runs"):
-        transaction.execute(f"DELETE FROM {table} WHERE log = ?", (history.log,))
-    reviews.clear(transaction, history)
+        history.execute(transaction, f"DELETE FROM {table} WHERE log = ?")
+    # The messages that are waiting stay, since they may say why the draft was dropped.
+    history.execute(transaction, "DELETE FROM reviews WHERE log = ? AND waiting = 0")
     sql = "UPDATE logs SET last = 0, size = 0, changes = 0, revision = ?, mounts = NULL WHERE log = ?"
     transaction.execute(sql, (os.urandom(8).hex(), history.log))
 
 
 def set_mounts(transaction: Transaction, history: History, mounts: dict[str, str]) -> None:
     transaction.execute("UPDATE logs SET mounts = ? WHERE log = ?", (json.dumps(mounts), history.log))
-
-
-def release(transaction: Transaction, history: History, hashes: Iterable[str]) -> None:
-    """Note that the draft's rows no longer need these bytes. Its changes still may."""
-    released = [(history.log, DRAFT, sha256) for sha256 in hashes]
-    transaction.executemany("DELETE FROM uses WHERE log = ? AND number = ? AND sha256 = ?", released)
 
 
 def hashes_of(rows: Iterable[Row]) -> set[str]:

@@ -102,15 +102,15 @@ def _erase(log: _Log, erased: set[str], is_named: Callable[[str], bool]) -> None
             if plans:
                 undoes = {change_id: _unnamed(keys, is_named) for change_id, keys in record.header.undoes.items()}
                 history.put(transaction, record, record.header._replace(undoes=undoes), plans, is_new=False)
-        uses = transaction.execute("SELECT number, sha256, needed FROM uses WHERE log = ?", (history.log,))
+        uses = history.execute(transaction, "SELECT number, sha256, needed FROM uses WHERE log = ?")
         ended = [
-            (history.log, number, sha256)
+            (number, sha256)
             for number, sha256, needed in uses
             if number != DRAFT and number in left and (sha256 not in left[number] or (sha256 in erased and not needed))
         ]
-        transaction.executemany("DELETE FROM uses WHERE log = ? AND number = ? AND sha256 = ?", ended)
-        names = [name for (name,) in transaction.execute("SELECT name FROM origins WHERE log = ?", (history.log,))]
-        named = [(history.log, name) for name in names if is_named(json.loads(name))]
+        history.blobs.release(transaction, ended)
+        names = history.execute(transaction, "SELECT name FROM origins WHERE log = ?")
+        named = [(history.log, name) for (name,) in names if is_named(json.loads(name))]
         transaction.executemany("DELETE FROM origins WHERE log = ? AND name = ?", named)
         if is_named(""):  # A command belongs to no path, but its text can hold a secret.
             history.execute(transaction, "DELETE FROM runs WHERE log = ?")

@@ -6,7 +6,6 @@ cost as much as the rows themselves: they outlast a kill, and after a restart of
 """
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,13 +14,12 @@ from pathlib import Path
 
 from .. import limits
 from ..errors import TooLarge, VfsError
-from ..timestamps import timestamp
 from . import drafts, records
 from .blobs import Staging
 from .database import Transaction
 from .records import Header, Intent, Record, Stage
 from .rows import Row
-from .store import History, hashes_of, make_room
+from .store import History, hashes_of, make_room_after
 
 _WHERE = "WHERE log = ? AND number = ?"
 
@@ -145,15 +143,13 @@ class Journal:
                 drafts.update(transaction, history.of_draft(self.intent.applies.draft), self.intent.applies)
         self.record = record if plans else None
         with suppress(VfsError):  # The change stands, and the next one makes room.
-            if not plans:
-                history.blobs.remove_unused()
-            # An undo must not drop the change that the next undo is for.
-            elif not self.header.takes_back and history.is_over_its_size():
-                return make_room(history, record.number)
+            if plans:
+                return make_room_after(history, record)
+            history.blobs.remove_unused()
         return 0
 
     def _begin(self, transaction: Transaction) -> Record:
-        record = new_record(transaction, self.history, self.header)
+        record = self.history.new_record(transaction, self.header)
         self.intent.boot = boot_id()
         self.history.put_pending(transaction, record, self.intent)
         return record
@@ -176,13 +172,6 @@ def close_damaged(history: History, number: int) -> None:
         sql = f"UPDATE changes SET status = 'done', intent = NULL, plans = ? {_WHERE}"
         transaction.execute(sql, (b"", history.log, number))
         history.delete(transaction, [number], "stages", "notes")
-
-
-def new_record(transaction: Transaction, history: History, header: Header) -> Record:
-    """The random part of the id keeps one from a history that was wiped from naming another change."""
-    history.count(transaction, last=1)
-    [(number,)] = history.execute(transaction, "SELECT last FROM logs WHERE log = ?")
-    return Record(number, f"{number}-{os.urandom(2).hex()}", timestamp(), header)
 
 
 @cache

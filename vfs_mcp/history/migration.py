@@ -124,7 +124,7 @@ def _import_draft(root_history: History, folder: Path) -> None:
     rows = draft_rows(items)
     apply = _apply_cut_short(root_history, folder.name, notes["applying"]["after"]) if notes.get("applying") else None
     # A rollback that failed has left only some rows in the root, and the draft must keep the others.
-    landed = {key for plan in apply.plans for row in plan for key in row.keys} if apply else set()
+    landed = {key for row in apply.rows for key in row.keys} if apply else set()
     with root_history.database.transaction() as transaction:
         if not history.execute(transaction, "SELECT 1 FROM logs WHERE log = ?"):
             _import_log(transaction, history, folder / "history", _lenders(folder))
@@ -186,13 +186,8 @@ def _import_log(transaction: Transaction, history: History, folder: Path, lender
 
 def _old_changes(folder: Path) -> Iterator[tuple[int, "OldChange | None"]]:
     """Oldest first. A damaged one is None."""
-    files = {
-        int(file.name): file
-        for name in ("changes", "pending")
-        for file in folder.glob(f"{name}/*")
-        if file.name.isdecimal()
-    }
-    for number, file in sorted(files.items()):
+    found = (*folder.glob("changes/*"), *folder.glob("pending/*"))
+    for number, file in sorted({int(file.name): file for file in found if file.name.isdecimal()}.items()):
         data, activity = file.read_bytes(), file.with_suffix(".activity")
         is_pending = file.parent.name == "pending"
         if is_pending and b"\n" not in data and data.startswith(b'{"version"'[: len(data)]):
@@ -279,11 +274,8 @@ class OldChange:
         places = [(number, at, row) for number, stage in enumerate(stages) for at, row in enumerate(stage.rows)]
         begin = [(number, at, row) for number, at, row in places if not begun.get(number, set()).isdisjoint(row.paths)]
         last = {row.path: (number, at) for number, at, row in begin if row.new}
-        notes = {
-            "begin": [place[:2] for place in begin],
-            "end": [(*last[path], ended[path]) for path in ended if path in last],
-        }
-        return notes | ({"rollback": True} if was_rolling_back else {})
+        end = [(*last[path], ended[path]) for path in ended if path in last]
+        return {"begin": [place[:2] for place in begin], "end": end} | ({"rollback": True} if was_rolling_back else {})
 
 
 def read_change(data: bytes, activity: bytes) -> OldChange | None:
@@ -414,12 +406,9 @@ def _with_renames(rows: list[Row], plan: list[Fields]) -> list[Row]:
         if step["op"] == "mkdir" and step.get("origin"):
             old, new = step["origin"] + "/", step["path"] + "/"
             removed = {row.old: row for row in rows if row.on_folder and row.new is None}
-            pairs = {
-                row.key: removed.get(old + row.key[len(new) :]) for row in rows if row.on_folder and row.old is None
-            }
-            renamed = [
-                one._replace(new=key, after=one.before) for key, one in pairs.items() if one and key.startswith(new)
-            ]
+            made = [row.key for row in rows if row.on_folder and row.old is None and row.key.startswith(new)]
+            pairs = {key: removed.get(old + key[len(new) :]) for key in made}
+            renamed = [one._replace(new=key, after=one.before) for key, one in pairs.items() if one]
             taken = {key for row in renamed for key in row.keys}
             rows = [row for row in rows if row.key not in taken] + renamed
     return rows

@@ -181,9 +181,8 @@ class PostgresDatabase(SharedDatabase):
 
     def read_large(self, log: str, sha256: str, start: int, end: int) -> Iterator[bytes]:
         for at in range(start - start % _PART_BYTES, end, _PART_BYTES):
-            if not (
-                found := self.query(f"SELECT data FROM parts WHERE file = {_FILE} AND start = ?", (log, sha256, at))
-            ):
+            found = self.query(f"SELECT data FROM parts WHERE file = {_FILE} AND start = ?", (log, sha256, at))
+            if not found:
                 return
             yield found[0][0][max(start - at, 0) : end - at]
 
@@ -195,7 +194,7 @@ class PostgresDatabase(SharedDatabase):
     def scrub(self) -> None:
         """The database's own log and backups keep deleted bytes for as long as its operator has chosen."""
         remove_staged(self._staging, 0)
-        with faults(), closing(connect(self._url)) as connection:
+        with faults(), closing(self._connection()) as connection:
             for (table,) in rows_of(connection, "SELECT tablename FROM pg_tables WHERE schemaname = 'vfs_mcp'"):
                 rows_of(connection, f'VACUUM "{table}"')
 
@@ -220,9 +219,12 @@ class PostgresDatabase(SharedDatabase):
                 self._readers.append(reader)
 
     def _connection(self) -> Connection:
-        """The database may have been upgraded, or replaced by an empty one, while it was away."""
-        connection = connect(self._url)
+        connection = _connect(self._url)
         try:
+            if _pid(connection) != connection.info.backend_pid:  # Something stands between us and the server.
+                _require_own_session(connection, self._url)
+            rows_of(connection, ";".join(f"SET {name} = {value}" for name, value in _SERVER.items()))
+            # The database may have been upgraded, or replaced by an empty one, while it was away.
             self._has_tables = _version(connection) == FORMAT_VERSION
         except BaseException:
             connection.close()
@@ -249,18 +251,6 @@ def _make_tables(connection: Connection) -> None:
         if not rows_of(connection, "SELECT 1 FROM pg_namespace WHERE nspname = 'vfs_mcp'"):
             rows_of(connection, "CREATE SCHEMA vfs_mcp")
         rows_of(connection, ";".join([*SCHEMA, *_OWN_TABLES, f"INSERT INTO format VALUES ({FORMAT_VERSION})"]))
-
-
-def connect(url: DatabaseUrl) -> Connection:
-    connection = _connect(url)
-    try:
-        if _pid(connection) != connection.info.backend_pid:  # Something stands between us and the server.
-            _require_own_session(connection, url)
-        rows_of(connection, ";".join(f"SET {name} = {value}" for name, value in _SERVER.items()))
-    except BaseException:
-        connection.close()
-        raise
-    return connection
 
 
 def is_open(connection: Connection) -> bool:

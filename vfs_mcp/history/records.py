@@ -113,6 +113,10 @@ class Record:
         """Sets of rows that ran in turn."""
         return self.load()
 
+    @property
+    def rows(self) -> list[Row]:
+        return [row for rows in self.plans for row in rows]
+
     @cached_property
     def intent(self) -> Intent:
         """Only a pending change has one."""
@@ -131,9 +135,10 @@ def packed(value: Any) -> bytes:
     return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 1)
 
 
-def unpacked(data: bytes, number: int, parse: Callable[[Any], T]) -> T:
+def unpacked(data: bytes | list[Any], number: int, parse: Callable[[Any], T]) -> T:
+    """`data` is packed, or is a list that has been unpacked and is still to be parsed."""
     try:
-        return parse(json.loads(zlib.decompress(data)))
+        return parse(data if isinstance(data, list) else json.loads(zlib.decompress(data)))
     except (zlib.error, ValueError, LookupError, TypeError, AttributeError):
         raise damaged(number) from None
 

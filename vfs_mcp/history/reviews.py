@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 
 from .. import limits
 from ..timestamps import timestamp
-from .database import Transaction
 from .store import History
 
 
@@ -53,11 +52,6 @@ def take(history: History, wanted: list[Message]) -> list[Message]:
         keys = [(history.log, one.id) for one in wanted]
         transaction.executemany("UPDATE reviews SET waiting = 0 WHERE log = ? AND id = ?", keys)
     return [one for one in wanted if one.id in waiting]
-
-
-def clear(transaction: Transaction, history: History) -> None:
-    """What is waiting stays, since it may say why the draft was dropped."""
-    transaction.execute("DELETE FROM reviews WHERE log = ? AND waiting = 0", (history.log,))
 
 
 def forget(history: History, is_named: Callable[[str], bool]) -> None:

@@ -104,6 +104,20 @@ class Row(NamedTuple):
         return self.old is not None and self.new is not None and self.old != self.new
 
     @property
+    def leaves(self) -> bool:
+        """Whether it takes something away from `old`, by a move or a removal."""
+        return self.old is not None and self.old != self.new
+
+    @property
+    def keeps_bytes(self) -> bool:
+        """Whether it only moves, or sets attributes, whatever the content is."""
+        return self.after is not None and self.after.pieces == SAME
+
+    @property
+    def has_new_content(self) -> bool:
+        return self.after is not None and self.after.pieces != SAME
+
+    @property
     def states(self) -> list[State | None]:
         return [self.before, *self.gaps, self.after]
 
@@ -289,9 +303,9 @@ def may_be_same(one: State, other: State) -> bool:
 
 def is_closed(state: State | None) -> bool:
     """Whether it is a folder whose mode keeps even its owner from changing what it holds."""
-    return (
-        state is not None and state.kind == "directory" and bool(~state.attributes.get("mode", OWNER_RWX) & OWNER_RWX)
-    )
+    if state is None or state.kind != "directory":
+        return False
+    return bool(~state.attributes.get("mode", OWNER_RWX) & OWNER_RWX)
 
 
 def shown_paths(rows: Iterable[Row]) -> list[str]:

@@ -16,6 +16,7 @@ from ..fs.faults import reason
 from .database import FORMAT_VERSION, SCHEMA, Database, Transaction, check_version
 
 FILE_NAME = "history.db"
+_SIGNS_OF_USE = (FILE_NAME, "format.json", "drafts")  # A state folder with none of these holds no history.
 _WAYS_OUT = "or start the server with --history DIR or --no-history. Reads go on."
 # SQLite's write-ahead log needs memory that all users of the file share, which machines on a network cannot do.
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "lustre", "gpfs", "fuse.", "virtiofs", "vboxsf")
@@ -92,9 +93,7 @@ class SqliteDatabase(Database):
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if not self._is_current():
-            if self.folder and not any(
-                os.path.exists(self.folder / name) for name in (FILE_NAME, "format.json", "drafts")
-            ):
+            if self.folder and not any(os.path.exists(self.folder / name) for name in _SIGNS_OF_USE):
                 return []
             self.open()
         with self._reading, _faults():

@@ -1,6 +1,7 @@
 """One log: the changes of a root, or of one of its drafts, kept within its size."""
 
 import json
+import os
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -129,9 +130,11 @@ class History:
         if is_new:
             self._note_origins(transaction, plans)
 
-    def is_over_its_size(self) -> bool:
-        found = self.query("SELECT size, changes FROM logs WHERE log = ?")
-        return any(size > self.capacity or changes > limits.HISTORY_CHANGES for size, changes in found)
+    def new_record(self, transaction: Transaction, header: Header) -> Record:
+        """The random part of the id keeps one from a history that was wiped from naming another change."""
+        self.count(transaction, last=1)
+        [(number,)] = self.execute(transaction, "SELECT last FROM logs WHERE log = ?")
+        return Record(number, f"{number}-{os.urandom(2).hex()}", timestamp(), header)
 
     def _note_origins(self, transaction: Transaction, plans: list[list[Row]]) -> None:
         """They are kept apart from the records, so that they outlast the change that made the copy."""
@@ -149,17 +152,16 @@ class History:
     ) -> Record | Damaged:
         try:
             parsed = records.unpacked(header, number, records.header_from)
-            if plans is not None:
-                records.unpacked(plans, number, list)
+            plain = None if plans is None else records.unpacked(plans, number, list)  # This shows damage at once.
         except Damaged as error:
             return error
-        return Record(number, id, time, parsed, status, partial(self._plans, number, status, plans), intent, size)
+        return Record(number, id, time, parsed, status, partial(self._plans, number, status, plain), intent, size)
 
-    def _plans(self, number: int, status: str, data: bytes | None) -> list[list[Row]]:
+    def _plans(self, number: int, status: str, plain: list[Any] | None) -> list[list[Row]]:
         if status == "pending":
             return [stage.rows for stage in self.stages(number)]
         sql = "SELECT plans FROM changes WHERE log = ? AND number = ? AND plans IS NOT NULL"
-        for (found,) in [(data,)] if data else self.query(sql, number):
+        for (found,) in [(plain,)] if plain else self.query(sql, number):
             return records.unpacked(found, number, lambda plans: list(map(records.rows_from, plans)))
         return []
 
@@ -189,6 +191,13 @@ class _Kept(NamedTuple):
     hashes: list[str]  # Of the bytes that it needs.
 
 
+def make_room_after(history: History, record: Record) -> int:
+    """Give the number of changes dropped. An undo must not drop the change that the next undo is for."""
+    counts = [] if record.header.takes_back else history.query("SELECT size, changes FROM logs WHERE log = ?")
+    is_over = any(size > history.capacity or changes > limits.HISTORY_CHANGES for size, changes in counts)
+    return make_room(history, record.number) if is_over else 0
+
+
 def make_room(history: History, newest: int) -> int:
     """Bring the log within its size, and give the number of changes dropped.
 
@@ -214,8 +223,7 @@ def make_room(history: History, newest: int) -> int:
         for number, sha256, _ in sorted(uses, reverse=True):
             if number not in dropped and not users[sha256] and size + sizes[sha256] <= room:
                 users[sha256], size = 1, size + sizes[sha256]
-        no_room = [(history.log, number, sha256) for number, sha256, _ in uses if not users[sha256]]
-        transaction.executemany("DELETE FROM uses WHERE log = ? AND number = ? AND sha256 = ?", no_room)
+        history.blobs.release(transaction, [(number, sha256) for number, sha256, _ in uses if not users[sha256]])
         _drop(transaction, history, dropped, oldest_kept=min(changes.keys() - dropped, default=newest))
         sql = "UPDATE logs SET size = ?, changes = ? WHERE log = ?"
         transaction.execute(sql, (size, len(changes) - len(dropped), history.log))
@@ -245,9 +253,8 @@ def _in_order_of_going(oldest_first: list[_Kept], sizes: dict[str, int], too_man
         if at < too_many or change.time < yesterday:
             yield change
         else:
-            by_user.setdefault(change.user, []).append(
-                (change.size + sum(map(sizes.__getitem__, change.hashes)), change)
-            )
+            size = change.size + sum(map(sizes.__getitem__, change.hashes))
+            by_user.setdefault(change.user, []).append((size, change))
     held = Counter({user: sum(size for size, _ in own) for user, own in by_user.items()})
     for own in by_user.values():
         own.sort(key=lambda one: (one[0].bit_length(), -one[1].number))  # Of about one size, the oldest goes first.

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .. import limits
-from ..changes.rebase import Rebased
+from ..changes.rebase import Rebased, shown_row
 from ..changes.tree import Stored, bytes_around
 from ..content import documents, media
 from ..content.encoding import Encoding, detect
@@ -14,7 +14,7 @@ from ..errors import Denied, TooLarge, Unsupported
 from ..fs.faults import translated
 from ..fs.rooted import RootedFileSystem
 from ..history.rows import Row, posix_attributes
-from ..layers.draft.patch import EMPTY, UNSEEN, later_bytes, shown_row, versions_of
+from ..layers.draft.patch import EMPTY, UNSEEN, later_bytes, versions_of
 from ..layers.draft.store import DraftStore
 from ..text.diffs import Block, changed_blocks, grouped, hunks, split_lines
 from ..text.merge import settled

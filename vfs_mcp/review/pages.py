@@ -20,6 +20,7 @@ from starlette.routing import Route
 from .. import limits
 from ..changes.listing import Change, Listing, net_effect
 from ..changes.parts import worth_naming
+from ..changes.rebase import shown_row
 from ..changes.undo import Undo, UndoRequest
 from ..errors import Conflict, Denied, InvalidArgument, LostRace, NotFound, TooLarge
 from ..fs import paths
@@ -29,7 +30,7 @@ from ..history.records import Author, Damaged, new_session_label
 from ..history.reviews import Message, last_runs
 from ..history.rows import Row, shown_paths
 from ..layers.draft.control import DraftControl
-from ..layers.draft.patch import shown_row, verb_of
+from ..layers.draft.patch import verb_of
 from ..progress import CallProgress
 from ..recent import Recent
 from ..root import Root

@@ -11,11 +11,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ..changes.parts import Ties, dropping
-from ..changes.rebase import Rebased
+from ..changes.rebase import Rebased, shown_row
 from ..errors import Conflict, InvalidArgument
 from ..history.rows import ChangeSet, Row, State, all_folders_above, folders_above
 from ..layers.draft.control import AppliedDraft, DraftControl, Preference
-from ..layers.draft.patch import shown_row
 from .files import Comparison, drafted_file
 
 Action = Literal["apply", "leave", "drop"]

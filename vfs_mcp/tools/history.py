@@ -127,7 +127,7 @@ def _undone_within(change: Change, rules: Rules | None) -> tuple[bool, bool]:
     """Whether it is undone wholly, and whether partly. What lies outside a user's grants must not show in either."""
     if change.undone or not (change.undone_keys and rules and rules.user):
         return change.undone, bool(change.undone_keys) and not change.undone
-    granted = [row for row in change.rows if not all(map(rules.without_secrets.is_denied, row.paths))]
+    granted = [row for row in change.record.rows if not all(map(rules.without_secrets.is_denied, row.paths))]
     undone = {change.undone_keys.issuperset(row.keys) for row in granted}
     return undone == {True}, len(undone) > 1
 

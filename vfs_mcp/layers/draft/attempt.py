@@ -16,12 +16,13 @@ from ...errors import Unavailable, VfsError
 from ...fs.backend import Backend
 from ...fs.rooted import RootedFileSystem
 from ...history import drafts
+from ...history.blobs import DRAFT
 from ...history.database import SharedDatabase
 from ...history.drafts import StoredDraft
-from ...history.journal import Journal, new_record
+from ...history.journal import Journal
 from ...history.records import DraftUpdate, Header, Record
 from ...history.rows import ChangeSet, Row
-from ...history.store import History, hashes_of, make_room
+from ...history.store import History, hashes_of, make_room_after
 from ...progress import CallProgress
 from ..archives.layer import Archives
 from ..mounts.mount import Unreachable
@@ -38,9 +39,8 @@ class DraftChanges(Changes):
     def __init__(self, store: DraftStore, keeps_history: bool) -> None:
         locks = Locks([("", lock) for lock in _locks_of(store)], by_path=False)
         self._view = DraftView(store, store.root.rules)
-        super().__init__(
-            RootedFileSystem(self._view, store.root.rules), store.history if keeps_history else None, locks
-        )
+        fs = RootedFileSystem(self._view, store.root.rules)
+        super().__init__(fs, store.history if keeps_history else None, locks)
         self.store = store
 
     @property
@@ -64,23 +64,23 @@ class DraftChanges(Changes):
         """Only a draft that came from format 1 can hold half a change. It is rolled back unless it is whole."""
         assert journal.record
         stages, record = journal.stages, journal.record
-        taken = [list(filter(None, as_taken(self._fs, self.stored, stage.rows, ()))) for stage in stages[-1:]]
-        if stands := stages[-1].plans_to_come == 0 and taken[0] == stages[-1].rows:
+        last = stages[-1]
+        if last.plans_to_come == 0 and as_taken(self._fs, self.stored, last.rows) == last.rows:
             journal.close([stage.rows for stage in stages])
-            return Recovered(record.id, stands)
+            return Recovered(record.id, stands=True)
         header = Header("recovery", journal.header.author, recovers=record.id)
         attempt = DraftAttempt(self._view, self._fs, header, CallProgress(), keeps_history=True)
 
         class IntoDraft(Rollback):
             def carry_out(self, plan: Plan) -> bool:
-                return not attempt.carry_out(plan, 0) and bool(plan.rows)
+                return bool(plan.rows) and not attempt.carry_out(plan, 0)
 
         rollback = IntoDraft(self._fs, self.stored, record.id)
         for stage in reversed([stage for stage in stages if not stage.rolled_back]):
-            rollback.take_back(list(filter(None, as_taken(self._fs, self.stored, stage.rows, ()))))
+            rollback.take_back(list(filter(None, as_taken(self._fs, self.stored, stage.rows))))
         recovery_id, _ = attempt.close()
         journal.close([rollback.left] if rollback.left else [], is_whole=False)
-        return Recovered(record.id, stands, recovery_id, left=rollback.left)
+        return Recovered(record.id, False, recovery_id, left=rollback.left)
 
 
 def _locks_of(store: DraftStore) -> list[OuterLock]:
@@ -96,10 +96,8 @@ def is_being_applied(store: DraftStore) -> bool:
     return any(update and update.draft == store.name for update in updates)
 
 
-class DraftAttempt:
+class DraftAttempt(Attempt):
     """The caller holds the whole draft's lock."""
-
-    is_stuck = is_void = False
 
     def __init__(
         self, view: DraftView, fs: RootedFileSystem, header: Header, progress: CallProgress, keeps_history: bool
@@ -115,8 +113,6 @@ class DraftAttempt:
         return plan
 
     def carry_out(self, plan: Plan, plans_to_come: int) -> list[Row]:
-        if not plan.rows:
-            return []
         rows, changes = Reviser(self._view, self._fs, self._header, self._changes).after(plan)
         self._check_room(changes)
         self._progress.check()
@@ -124,9 +120,6 @@ class DraftAttempt:
         self._plans.append(rows)
         self._changes = self._store.working = changes
         return rows
-
-    def note_locked(self, paths: list[str]) -> None:
-        pass
 
     def close(self) -> tuple[str | None, int]:
         try:
@@ -154,29 +147,26 @@ class DraftAttempt:
         with history.database.transaction() as transaction:
             revision = drafts.update(transaction, history, update, by_owner=False)
             size = store.staging.store(transaction, drafts.hashes_of(update.added) | needed | spare)
-            drafts.release(transaction, history, released)
+            history.blobs.release(transaction, [(DRAFT, sha256) for sha256 in released])
             drafts.set_mounts(transaction, history, mounts)
             if is_recorded:
-                record = new_record(transaction, history, self._header)
+                record = history.new_record(transaction, self._header._replace(permanent=False))
                 history.count(transaction, size=size)
                 history.blobs.use(transaction, record.number, needed, spare)
-                history.put(
-                    transaction, record, self._header._replace(permanent=False), self._plans or [[]], is_new=False
-                )
+                history.put(transaction, record, record.header, self._plans or [[]], is_new=False)
         store.known = StoredDraft(self._changes, revision, None, mounts)
+        dropped = 0
         with suppress(VfsError):  # The change stands, and the next one makes room.
-            if record and not self._header.undoes and history.is_over_its_size():
-                return record.id, make_room(history, record.number)
+            dropped = make_room_after(history, record) if record else 0
             if released - needed:
                 history.blobs.remove_unused(released)
-        return record.id if record else None, 0
+        return record.id if record else None, dropped
 
     def _mounts(self, rows: list[Row]) -> dict[str, str]:
         root = self._root.backend
         stores = {path.partition("/")[0]: root.store_at(path) for row in rows for path in row.paths}
-        return {
-            name: one.identity for name, one in stores.items() if one is not root and not isinstance(one, Unreachable)
-        }
+        mounts = {name: one for name, one in stores.items() if one is not root and not isinstance(one, Unreachable)}
+        return {name: one.identity for name, one in mounts.items()}
 
     def _settle_removal(self, path: str) -> bool:
         """It says whether deleting this path again has settled a clash."""

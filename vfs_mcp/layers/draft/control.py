@@ -1,6 +1,5 @@
 """The owner's side of a draft: look at it, apply it to the root, or drop it."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ from ... import limits
 from ...changes.commit import Changes, Proposal
 from ...changes.parts import Ties, dropping_paths, keys_within, with_folders, worth_naming
 from ...changes.plan import Plan
-from ...changes.rebase import MARKED, Rebased, replay
+from ...changes.rebase import MARKED, Rebased, replay, shown_row
 from ...changes.tree import Tree, digest_of
 from ...errors import Conflict, InvalidArgument, Unavailable
 from ...fs.paths import show
@@ -21,7 +20,7 @@ from ...history.blobs import DRAFT, Staging
 from ...history.drafts import Revision
 from ...history.records import DraftUpdate, Header
 from ...history.reviews import Message
-from ...history.rows import SAME, ChangeSet, Row
+from ...history.rows import ChangeSet, Row
 from ...progress import CallProgress
 from ...text.merge import Side
 from .attempt import DraftChanges, is_being_applied
@@ -136,31 +135,24 @@ class DraftControl:
 
     def fingerprint(self, rows: Collection[Row], effects: list[Rebased]) -> str:
         """That of a part covers the whole draft too, but does not allow the whole to be applied."""
-        whole = self.store.changes().rows
-        if len(rows) == len(whole):
-            return self.mark(effects)
-        return self.mark(self.effects(whole)) + self.mark(effects)[:8]
 
-    def mark(self, effects: list[Rebased]) -> str:
-        return hashlib.sha256("".join(sorted(self.marks(effects))).encode()).hexdigest()[:16]
+        def digest(effects: list[Rebased]) -> str:
+            return digest_of(mark.encode() for mark in sorted(self.marks(effects)))[:16]
+
+        whole = self.store.changes().rows
+        return digest(effects) if len(rows) == len(whole) else digest(self.effects(whole)) + digest(effects)[:8]
 
     def marks(self, effects: list[Rebased]) -> list[str]:
         """Each changes whenever either side of what its effect would do changes, in anything but its time."""
         tree = Tree(self.store.root)
 
         def both_sides(one: Rebased) -> str:
-            row, entry = one.row or one.asked, one.entry
+            row, entry = shown_row(one), one.entry
             found = entry and tree.identified(entry)
-            old = found and (
-                found.sha256
-                or found.versions
-                or found.target
-                or (entry and entry.kind == "file" and (entry.size, entry.mtime))
-            )
-            new = row.after and (
-                row.after.pieces == SAME or row.after.sha256 or row.after.target,
-                sorted(row.after.attributes.items()),
-            )
+            size_and_time = entry and entry.kind == "file" and (entry.size, entry.mtime)
+            old = found and (found.sha256 or found.versions or found.target or size_and_time)
+            content = row.after and (row.keeps_bytes or row.after.sha256 or row.after.target)
+            new = row.after and (content, sorted(row.after.attributes.items()))
             return ascii((row.old, row.new, old, entry and entry.mode, new, one.clash))
 
         return list(self.store.root.each(both_sides, effects))
@@ -267,17 +259,14 @@ class DraftControl:
             needed = drafts.hashes_of(self.store.changes().rows)
             held = {sha256 for (sha256,) in history.query("SELECT sha256 FROM uses WHERE log = ? AND number = 0")}
             with history.database.transaction(durable=False) as transaction:
-                drafts.release(transaction, history, held - needed)
+                history.blobs.release(transaction, [(DRAFT, sha256) for sha256 in held - needed])
             history.blobs.remove_unused()
 
     def _require_fingerprint(self, rows: list[Row], effects: list[Rebased], expect: str | None) -> None:
         if expect is None or expect in (own := self.fingerprint(rows, effects), own[:16]):
             return
-        why = (
-            "is that of other paths"
-            if expect.startswith(own[:16])
-            else "does not match: the draft or the root has changed since"
-        )
+        is_of_others = expect.startswith(own[:16])
+        why = "is that of other paths" if is_of_others else "does not match: the draft or the root has changed since"
         raise Conflict(f"Nothing was applied. The fingerprint {why}. Look at `vfs-mcp draft diff` again.")
 
     def _as_append(self, one: Rebased, plan: Plan) -> Rebased:
@@ -287,11 +276,8 @@ class DraftControl:
             return one
         size, root = entry.size or 0, self.store.root
         added = (row.after.size or 0) - size
-        if (
-            row.after.pieces
-            or row.after.attributes
-            or not (0 < added <= limits.WHOLE_READ_BYTES and root.is_on_disk(entry.path))
-        ):
+        may_have_grown = 0 < added <= limits.WHOLE_READ_BYTES and root.is_on_disk(entry.path)
+        if row.after.pieces or row.after.attributes or not may_have_grown:
             return one
         sha256, data = row.after.sha256, one.data
         start = self.store.range(sha256, 0, size) if data is None else [data[:size]]

@@ -15,10 +15,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ... import limits
-from ...changes.rebase import Rebased
+from ...changes.rebase import Rebased, shown_row
 from ...changes.tree import chunks_of
 from ...fs.faults import translated
-from ...history.rows import SAME, Row
+from ...history.rows import Row
 from ...text.diffs import unified
 from .store import DraftStore
 
@@ -44,11 +44,6 @@ class Version(NamedTuple):
 EMPTY = Version(0, tuple)
 
 
-def shown_row(effect: Rebased) -> Row:
-    """What would be done, or else what the draft asked for and cannot have."""
-    return effect.row or effect.asked
-
-
 def verb_of(row: Row) -> str:
     return "added" if row.old is None else "removed" if row.new is None else "moved" if row.is_move else "changed"
 
@@ -56,7 +51,7 @@ def verb_of(row: Row) -> str:
 def versions_of(store: DraftStore, effect: Rebased) -> tuple[Version, Version] | None:
     """The bytes before and after. None if the effect leaves them alone."""
     row, entry, root = effect.row, effect.entry, store.root
-    if row is None or row.on_folder or (row.after and row.after.pieces == SAME):
+    if row is None or row.on_folder or row.keeps_bytes:
         return None
     old = new = EMPTY
     if entry and entry.kind == "link":
@@ -75,7 +70,7 @@ def versions_of(store: DraftStore, effect: Rebased) -> tuple[Version, Version] |
 def later_bytes(store: DraftStore, effect: Rebased) -> Version | None:
     """Those of a file that the draft only moves, if it has changed at its old place since. An apply would move them."""
     row, entry = shown_row(effect), effect.entry
-    is_only_moved = row.is_move and row.after and row.after.pieces == SAME
+    is_only_moved = row.is_move and row.keeps_bytes
     if is_only_moved and effect.merged and not effect.clash and entry and entry.kind == "file":
         return Version(entry.size or 0, partial(store.root.chunks, entry))
     return None
@@ -84,11 +79,11 @@ def later_bytes(store: DraftStore, effect: Rebased) -> Version | None:
 def patch_of(store: DraftStore, effects: list[Rebased]) -> Iterator[bytes]:
     """The diff of a file that clashes is a comment too, so that git cannot put markers into the root."""
     for effect in effects:
+        row = shown_row(effect)
         for remark in remarks_on(effect):
-            text = f"# {quoted(shown_row(effect).key)}: {remark}".replace("\n", " ")
+            text = f"# {quoted(row.key)}: {remark}".replace("\n", " ")
             yield text.encode("ascii", "backslashreplace") + b"\n"
         if later := later_bytes(store, effect):
-            row = shown_row(effect)
             yield f"# {quoted(row.key)}: changed in the root since it was moved, and would be moved as it is\n".encode()
             with translated(row.path):
                 data = None if any(map(store.root.rules.is_secret, row.paths)) else later.whole()
@@ -97,7 +92,7 @@ def patch_of(store: DraftStore, effects: list[Rebased]) -> Iterator[bytes]:
     for effect in sorted(effects, key=lambda effect: not effect.clash):
         row = shown_row(effect)
         is_unseen = store.root.rules.is_secret(row.path)
-        if is_unseen and row.after and row.after.pieces != SAME and not row.on_folder:
+        if is_unseen and row.has_new_content and not row.on_folder:
             yield f"# {quoted(row.key)}: {UNSEEN}\n".encode()
             continue
         for part in filter(_git_has_a_form_for, _of_one_kind(effect)):
@@ -120,9 +115,8 @@ def remarks_on(effect: Rebased) -> Iterator[str]:
     for name, word in (("mode", "mode"), ("uid", "owner"), ("gid", "group")):
         values = [getattr(old, name, None), attributes.get(name)]
         if values[1] not in (None, values[0]):
-            yield f"{word} " + " -> ".join(
-                f"{one:o}" if name == "mode" else str(one) for one in values if one is not None
-            )
+            spelled = (f"{one:o}" if name == "mode" else str(one) for one in values if one is not None)
+            yield f"{word} {' -> '.join(spelled)}"
 
 
 def quoted(path: str) -> str:
@@ -148,9 +142,7 @@ def _git_has_a_form_for(effect: Rebased) -> bool:
     row = effect.row
     if row is None or _kind_of(row) not in ("file", "link"):
         return False
-    return (
-        row.old != row.new or (row.after is not None and row.after.pieces != SAME) or len(set(_git_modes(effect))) > 1
-    )
+    return row.old != row.new or row.has_new_content or len(set(_git_modes(effect))) > 1
 
 
 def _file_patch(effect: Rebased, versions: tuple[Version, Version] | None, is_unseen: bool) -> Iterator[bytes]:

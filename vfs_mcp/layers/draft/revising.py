@@ -13,7 +13,7 @@ from ... import limits
 from ...changes.listing import is_within_any
 from ...changes.plan import Plan, carried_attributes
 from ...changes.rebase import Rebased
-from ...changes.recording import paths_with_origins, with_origins
+from ...changes.recording import with_origins
 from ...changes.tree import Tree, digest_of, stamp_of
 from ...content.encoding import is_binary
 from ...errors import Conflict, Denied
@@ -36,6 +36,7 @@ from ...history.rows import (
     key_of,
     posix_attributes,
 )
+from ...history.store import Origins
 from ...text.merge import has_clash
 from .store import Shown
 from .view import DraftView
@@ -57,7 +58,7 @@ class Reviser:
         if not plan.replays:
             self._check_folders(ChangeSet(plan.rows))
         rows = list(self._fs.each(lambda row: self._completed(plan, row), plan.rows))
-        rows = with_origins(plan, rows, self._origins(plan))
+        rows = with_origins(plan, rows, self._origins)
         changes = _composed(self._caught_up(plan, rows), rows)
         known = set(map(id, self._changes.rows))
         kept = [row for row in changes.rows if id(row) in known]
@@ -91,14 +92,14 @@ class Reviser:
             return
         if not self._root.capabilities_at(entry.path).modes or os.geteuid() == 0:
             return
-        if after.pieces != SAME and entry.kind == after.kind == "file" and not entry.mode & 0o222:
+        if row.has_new_content and entry.kind == after.kind == "file" and not entry.mode & 0o222:
             raise Denied(
                 f"'{show(entry.path)}' is read-only (permission denied): its mode is {entry.mode:o}. Ask the user "
                 "whether it may be changed."
             )
         is_own = entry.uid in (None, os.geteuid()) and after.attributes.get("uid", entry.uid) == entry.uid
         may_have_group = after.attributes.get("gid", entry.gid) in (entry.gid, os.getegid(), *os.getgroups())
-        if row.old == row.new and after.pieces == SAME and not (is_own and may_have_group):
+        if row.old == row.new and row.keeps_bytes and not (is_own and may_have_group):
             with translated(entry.path):
                 raise PermissionError
 
@@ -123,18 +124,22 @@ class Reviser:
         return Row(row.old, row.new, before, after, authors=(user,) if user else ())
 
     def _before(self, row: Row, entry: Entry) -> State:
-        stays = row.after is not None and row.after.pieces == SAME
         attributes = _own_attributes(entry)
-        loses_headers = not stays and (row.after is None or row.after.attributes or row.copy_of)
+        loses_headers = not row.keeps_bytes and (row.after is None or row.after.attributes or row.copy_of)
         if entry.kind == "file" and not attributes and loses_headers:
             attributes = self._fs.backend.attributes(entry)
-        return self._content_of(entry, row, stays)._replace(attributes=attributes, pieces=SAME if stays else ())
+        return self._content_of(entry, row)._replace(attributes=attributes, pieces=SAME if row.keeps_bytes else ())
 
-    def _content_of(self, entry: Entry, row: Row, stays: bool) -> State:
+    def _content_of(self, entry: Entry, row: Row) -> State:
         """What the agent saw: the draft's own bytes, a merge, or a file of the root."""
         shown = entry.native if isinstance(entry.native, Shown) else None
         own = shown.row.after if shown and shown.row else None
-        if shown and own and own.pieces != SAME and (stays or shown.is_withheld or self._undoes_stored(row, own)):
+        if (
+            shown
+            and own
+            and own.pieces != SAME
+            and (row.keeps_bytes or shown.is_withheld or self._undoes_stored(row, own))
+        ):
             return own
         if shown and shown.after and not shown.is_borrowed:
             if shown.data is not None:
@@ -143,7 +148,7 @@ class Reviser:
         if shown and shown.is_withheld and own:
             return own._replace(lender=shown.lender and shown.lender.path)
         lender = shown.lender if shown and shown.lender else entry
-        state = self._base(lender, must_hash=not stays or row.is_move)
+        state = self._base(lender, must_hash=not row.keeps_bytes or row.is_move)
         return state._replace(lender=lender.path if lender.kind == "file" else None, origins=own.origins if own else {})
 
     def _undoes_stored(self, row: Row, own: State) -> bool:
@@ -191,8 +196,7 @@ class Reviser:
                 return now.after.markers
         return ()
 
-    def _origins(self, plan: Plan) -> dict[str, dict[str, str | None]]:
-        named = paths_with_origins(plan)
+    def _origins(self, named: set[str]) -> dict[str, Origins]:
         rows = (self._changes.by_new.get(path) for path in named)
         own = {row.key: dict(row.after.origins) for row in rows if row and row.after}
         return self._store.history.of_draft("").origins(named - own.keys()) | own
@@ -240,9 +244,8 @@ class Reviser:
                 result = self._store.rebased(changes, own)
                 is_elsewhere = not result.clash and (result.row.old if result.row else row.old) != own.old
                 is_unedited = own.after.pieces != SAME and row.before.sha256 == own.after.sha256
-                is_only_moved = row.after is not None and row.after.pieces == SAME
                 is_left_unmerged = is_unedited and (result.data is not None or (is_undo and result.clash))
-                if is_elsewhere or not (is_only_moved or is_left_unmerged):
+                if is_elsewhere or not (row.keeps_bytes or is_left_unmerged):
                     put(own, result)
         return [row for row in changes.rows if id(row) not in replaced] + added
 
@@ -269,7 +272,7 @@ class Reviser:
                 self._fs.rules.without_secrets.check(entry.path, row.on_folder, change=True)
             is_as_it_was = row.old == asked.old and not result.merged and not result.clash
             before = asked.before if is_as_it_was and asked.before else self._base(entry)
-            attributes, stays = _own_attributes(entry), after is not None and after.pieces == SAME
+            attributes, stays = _own_attributes(entry), row.keeps_bytes
             before = before._replace(attributes=attributes or before.attributes, pieces=SAME if stays else ())
             if after and self._root.same_store(entry.path, row.path):
                 content = before._replace(origins=asked.after.origins if asked.after else {}) if stays else after

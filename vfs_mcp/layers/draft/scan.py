@@ -14,7 +14,7 @@ from ...fs import paths
 from ...fs.backend import Scan
 from ...fs.entry import Entry, order
 from ...history.drafts import Revision
-from ...history.rows import SAME, Row, folder_of, key_of, other_kind, path_of
+from ...history.rows import Row, folder_of, key_of, other_kind, path_of
 from .store import DamagedBlob, Shown
 
 if TYPE_CHECKING:
@@ -225,7 +225,7 @@ class DraftScan(Scan):
     def _read_unmerged(self, entry: Entry, lent: Hashable | None, limit: int) -> Read | None:
         """The bytes that the draft gave it, if the root's file is as the draft found it. This is the usual case."""
         row, lender = entry.native.row, entry.native.lender
-        if not (row and row.after) or row.after.markers or row.is_move != (row.after.pieces == SAME):
+        if not (row and row.after) or row.after.markers or row.is_move != row.keeps_bytes:
             return None
         if row.before and not (lender and lent and str(lent) in (row.before.stamp, *row.before.versions)):
             return None

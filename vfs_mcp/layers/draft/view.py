@@ -248,9 +248,8 @@ class DraftView(Backend):
         is_elsewhere = lender and result.merged and lender.path != path_of(key)
         is_withheld = bool(lender and is_elsewhere and self.rules.without_secrets.is_denied(lender.path))
         after = asked.after._replace(pieces=()) if is_withheld else row.after
-        return self._entry(
-            key, Shown((asked.after.sha256, after.sha256), asked, lender, after, result.data, is_withheld)
-        )
+        hashes = asked.after.sha256, after.sha256
+        return self._entry(key, Shown(hashes, asked, lender, after, result.data, is_withheld))
 
     def described(self, listed: Entry, lender: Entry | None = None) -> Entry:
         """The whole entry for one of a listing."""
@@ -262,7 +261,7 @@ class DraftView(Backend):
 
     def version_of(self, path: str, row: Row | None, lender: str | None, version: Hashable | None) -> Hashable | None:
         """From the draft's part and the root's, which together decide the bytes. `version` is that of `lender`."""
-        root, own = self.store.root, row.after if row and row.after and row.after.pieces != SAME else None
+        root, own = self.store.root, row.after if row and row.has_new_content else None
         if lender is None:
             return f"draft {own and (own.sha256 or own.target)}"
         if version is None:
