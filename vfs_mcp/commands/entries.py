@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -97,7 +96,7 @@ class _Container(_Sandbox):
     image: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]*$")  # written out, since a model may not choose it
 
 
-class _Entry(BaseModel, strict=True, extra="forbid"):
+class CommandEntry(BaseModel, strict=True, extra="forbid"):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")  # what every model API takes as a tool's name
     description: Annotated[str, BeforeValidator(_quoted)]
     parameters: Any = {"type": "object", "properties": {}}
@@ -105,26 +104,21 @@ class _Entry(BaseModel, strict=True, extra="forbid"):
     container: _Container | None = None
     timeout: float = Field(limits.COMMAND_SECONDS, gt=0, le=limits.COMMAND_MAX_SECONDS)
     source: Any = None
+    _command: list[Template]
 
-
-@dataclass(frozen=True)
-class CommandEntry:
-    name: str
-    description: str
-    parameters: dict[str, Any]
-    image: str | None  # None for a `sandbox` entry
-    command: tuple[Template, ...]
-    timeout: float
+    @property
+    def image(self) -> str | None:
+        return self.container.image if self.container else None
 
     @property
     def program(self) -> str:
         """The program of a `sandbox` entry."""
-        return self.command[0].fill({})[0]
+        return self._command[0].fill({})[0]
 
     def argv(self, arguments: Mapping[str, Any]) -> list[str]:
         """Check a call's arguments and fill the command with them."""
         values = check_arguments(self.parameters, arguments)
-        return [word for template in self.command for word in template.fill(values)]
+        return [word for template in self._command for word in template.fill(values)]
 
 
 def load_entries(path: Path) -> list[CommandEntry]:
@@ -170,21 +164,21 @@ def _tools(document: Any) -> list[Any]:
 def _entry(tool: Any) -> CommandEntry:
     if not isinstance(tool, dict):
         raise InvalidArgument("an entry must be a mapping, with a `name`.")
-    given = validated(_Entry, tool, "key")
-    if not given.description.strip() or len(given.description.encode()) > limits.COMMAND_DESCRIPTION_BYTES:
+    entry = validated(CommandEntry, tool, "key")
+    if not entry.description.strip() or len(entry.description.encode()) > limits.COMMAND_DESCRIPTION_BYTES:
         most = limits.in_words(limits.COMMAND_DESCRIPTION_BYTES)
         raise InvalidArgument(f"`description` must tell the model what the tool does, in at most {most}.")
-    if not (section := given.sandbox or given.container) or (given.sandbox and given.container):
+    if not (section := entry.sandbox or entry.container) or (entry.sandbox and entry.container):
         raise InvalidArgument("give exactly one of `sandbox` and `container`.")
-    words, parameters = section.command, check_schema(given.parameters)
-    if given.sandbox and (not words or not words[0] or "{{" in words[0]):
+    check_schema(entry.parameters)
+    words = section.command
+    if entry.sandbox and (not words or not words[0] or "{{" in words[0]):
         raise InvalidArgument("`command` must start with a program's name, written out: a model may not choose it.")
-    command = tuple(parse_template(word, parameters.get("properties", {})) for word in words)
-    image = given.container.image if given.container else None
-    return CommandEntry(given.name, given.description, parameters, image, command, given.timeout)
+    entry._command = [parse_template(word, entry.parameters.get("properties", {})) for word in words]
+    return entry
 
 
-def check_schema(schema: Any) -> dict[str, Any]:
+def check_schema(schema: Any) -> None:
     """Refuse what is not a flat object schema. It is published as given, and many clients take nothing else."""
     if not isinstance(schema, dict) or schema.get("type") != "object":
         raise InvalidArgument("`parameters` must be a JSON Schema with `type: object`.")
@@ -215,7 +209,6 @@ def check_schema(schema: Any) -> dict[str, Any]:
     for name in schema.get("required", ()):
         if name not in properties:
             raise InvalidArgument(f"`required` names `{name}`, which is not in `properties`. Add it there.")
-    return schema
 
 
 def check_arguments(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

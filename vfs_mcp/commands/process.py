@@ -5,6 +5,7 @@ import os
 import selectors
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -17,13 +18,39 @@ _READ_BYTES = 64 * limits.KIB  # a pipe's capacity
 _DRAIN_SECONDS = 2.0  # an engine's helper can hold a pipe open for ever
 
 Sink = Callable[[bytes], None]
-Watch = Callable[[], None]  # It is called all the while that a process runs, and ends that by raising.
+Watch = Callable[[], object]  # It is called all the while that a process runs, and ends that by raising.
 
 
 class Ended(NamedTuple):
     status: int
     stdout: str  # its beginning
     stderr: str  # its end
+
+
+class Output:
+    """What a program printed, of which so many bytes are kept from its start, and so many from its end."""
+
+    def __init__(self, from_start: int, from_end: int) -> None:
+        self.start, self.end, self.size = bytearray(), bytearray(), 0
+        self._from_start, self._from_end, self._lock = from_start, from_end, threading.Lock()
+
+    def add(self, chunk: bytes) -> None:
+        with self._lock:
+            room = self._from_start - len(self.start)
+            self.start += chunk[:room]
+            self.end += chunk[room:]
+            del self.end[: max(len(self.end) - self._from_end, 0)]
+            self.size += len(chunk)
+
+    def text(self, most: int) -> str:
+        """From at most so many bytes. The end gets more of them, since that is where programs say how it went."""
+        with self._lock:
+            kept, size = self.start + self.end, self.size
+        if size == len(kept) <= most:
+            return kept.decode(errors="replace")
+        most = min(most, self._from_end)
+        start, end = kept[: most // 3], kept[len(kept) - (most - most // 3) :]
+        return (start + f"\n[{size - most:,} bytes left out]\n".encode() + end).decode(errors="replace")
 
 
 def deadline(seconds: float, error: VfsError, check: Watch = lambda: None) -> Watch:
@@ -49,17 +76,7 @@ def run_process(
 
     With `stdout`, that is given the output as it comes, and stdin is a pipe that closes only if the server dies.
     """
-    head, tail, size = bytearray(), b"", 0
-
-    def keep_head(chunk: bytes) -> None:
-        nonlocal size
-        size += len(chunk)
-        head.extend(chunk[: limits.COMMAND_STDOUT_BYTES - len(head)])
-
-    def keep_tail(chunk: bytes) -> None:
-        nonlocal tail
-        tail = (tail + chunk)[-limits.COMMAND_STDERR_BYTES :]
-
+    out, err = Output(limits.COMMAND_STDOUT_BYTES, 0), Output(0, limits.COMMAND_STDERR_BYTES)
     try:
         child = subprocess.Popen(
             [word.encode(errors="surrogateescape") for word in command],  # UTF-8 whatever the server's locale
@@ -76,8 +93,8 @@ def run_process(
         raise Unavailable(f"{os.path.basename(command[0])} could not be started: {error.strerror}.") from None
     with child, selectors.PollSelector() as pipes:
         assert child.stdout and child.stderr
-        pipes.register(child.stdout, selectors.EVENT_READ, stdout or keep_head)
-        pipes.register(child.stderr, selectors.EVENT_READ, keep_tail)
+        pipes.register(child.stdout, selectors.EVENT_READ, stdout or out.add)
+        pipes.register(child.stderr, selectors.EVENT_READ, err.add)
         try:
             while child.poll() is None:
                 watch()
@@ -89,8 +106,9 @@ def run_process(
                 with suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a zombie
                     os.killpg(child.pid, signal.SIGKILL)
             _read_for(pipes, _DRAIN_SECONDS)  # the pipes close when its children are gone too
-    dropped = f"\n[{size - len(head):,} more bytes of output were dropped]" if size > len(head) else ""
-    return Ended(child.returncode, head.decode(errors="replace") + dropped, tail.decode(errors="replace"))
+    dropped = out.size - len(out.start)
+    note = f"\n[{dropped:,} more bytes of output were dropped]" if dropped else ""
+    return Ended(child.returncode, out.start.decode(errors="replace") + note, err.end.decode(errors="replace"))
 
 
 def _read_for(pipes: selectors.BaseSelector, seconds: float) -> bool:

@@ -81,17 +81,16 @@ class Runner:
         thread = Files(layout.binds[0].host, "/thread", limits.COMMAND_FILES)
         tmp = Files(layout.tmp, "/tmp", limits.COMMAND_SCRATCH_FILES)
 
-        def watch() -> None:
+        def measure(running: bool) -> Found:
             check()
-            _check_sizes(thread.scan(running=True), tmp.scan(running=True))
+            _check_sizes(found := thread.scan(running), tmp.scan(running))
             check_free_space(layout.tmp, free_at_start)
+            return found
 
         late = f"{name} was stopped after {seconds:g} s. Ask it for less, or ask the operator for a longer `timeout`."
         check()
-        ended = self.sandbox.launch(argv, layout, deadline(seconds, TooLarge(late), watch))
-        # The sizes come before the status, which may only be the program's reaction to a limit.
-        _check_sizes(found := thread.scan(), tmp.scan())
-        check_free_space(layout.tmp, free_at_start)
+        ended = self.sandbox.launch(argv, layout, deadline(seconds, TooLarge(late), lambda: measure(running=True)))
+        found = measure(running=False)  # This comes before the status, which may only be a reaction to a limit.
         if ended.status:
             stderr = layout.without_host_paths(ended.stderr).strip()
             raise InvalidArgument(

@@ -172,12 +172,11 @@ class Confinement:
 
     def read(self, place: ResolvedPath, end: int | None) -> tuple[bytes, Entry]:
         """Unlike `cat_file`, it also gives the entry of the very version that was read."""
-        try:
-            return self.backend.read(place.path, 0, end)
-        except OSError as error:
-            raise self._read_error(error, place) from None
+        if found := self.read_or_none(place, end):
+            return found
+        raise self.not_found_error(place.spelled)
 
-    def read_or_none(self, place: ResolvedPath, end: int) -> tuple[bytes, Entry] | None:
+    def read_or_none(self, place: ResolvedPath, end: int | None) -> tuple[bytes, Entry] | None:
         """Like `read`, for a file that may well not exist."""
         try:
             return self.backend.read(place.path, 0, end)
@@ -190,10 +189,8 @@ class Confinement:
         """One version of a file, streamed. It raises `LostRace` if the file changes meanwhile."""
         if entry.kind != "file":
             raise not_a_file(entry.path, entry.kind)
-        try:
+        with translated(entry.path):
             yield from self.backend.chunks(entry, end)
-        except OSError as error:
-            raise translate(error, entry.path) from None
 
     def link_target(self, entry: Entry) -> str:
         with translated(entry.path):

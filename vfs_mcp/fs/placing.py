@@ -95,7 +95,7 @@ def _leads_out(fs: Confinement, link: str, target_of: Callable[[str], str | None
     homes = [spelling for spelling in spellings.get(top, ()) if "://" not in spelling]
     try:
         with suppress(NotFound):  # A loop leads nowhere.
-            links.resolve(paths.rebase(link, top, ""), True, lambda path: target_of(paths.join(top, path)), homes)
+            links.resolve(link, True, target_of, homes, top)
     except OutsideRoot:
         return True
     return False

@@ -44,7 +44,7 @@ class Source:
         self.rules: dict[str, Ignores] = {}  # Those in force in each folder that is not ignored.
         self.unreadable: list[str] = []
         self.size = self.secrets = 0
-        self._most, self._progress, self._only = most, progress, set(only)
+        self.most, self.progress, self._only = most, progress, set(only)
         self._on_the_way = {folder for path in only for folder in paths.ancestors(path)}
         self._earlier, self._bare = earlier, list[Entry]()
         self._host_folders = fs.backend.host_folders()
@@ -71,9 +71,9 @@ class Source:
     def _add(self, entry: Entry) -> None:
         self.entries[entry.path] = entry
         self.size += (entry.size or 0) if entry.kind == "file" else 0
-        if self.size > self._most or len(self.entries) > limits.RUN_FILES:
+        if self.size > self.most or len(self.entries) > limits.RUN_FILES:
             raise TooLarge(
-                f"The command's copy would hold over {limits.in_words(self._most)} or {limits.RUN_FILES:,} files. "
+                f"The command's copy would hold over {limits.in_words(self.most)} or {limits.RUN_FILES:,} files. "
                 "Name the folders that it needs in 'only', or ask the user to raise --run-size."
             )
 
@@ -84,7 +84,7 @@ class Source:
             self.unreadable.append(entry.path)
 
     def _visit(self, folder: str, ignores: Ignores | None, is_whole: bool) -> None:
-        self._progress.check()
+        self.progress.check()
         children: Iterable[Entry] = self._scan.children(folder)
         if ignores:
             if folder in self._host_folders:
@@ -182,15 +182,15 @@ def _excludes(rules: Ignores | None, path: str, is_folder: bool) -> bool:
 class Refresh:
     """Whatever a copy's index does not vouch for is removed, or fetched again."""
 
-    def __init__(self, copy: Copy, source: Source, progress: CallProgress) -> None:
-        self._copy, self._source, self._progress, self._fs = copy, source, progress, source.fs
+    def __init__(self, copy: Copy, source: Source) -> None:
+        self._copy, self._source, self._progress, self._fs = copy, source, source.progress, source.fs
         self._ignored = Ignored(source, copy.files, ())
         tops = (top for top in ("", *source.rules) if "/" not in top)
         self._in_memory = {top for top in tops if self._fs.capabilities_at(top).ephemeral}
         self._found: Found = {}
         self._intact: dict[str, Held] = {}  # What the copy still has as the index says.
 
-    def run(self, most: int) -> int:
+    def run(self) -> int:
         """Give the size of the copy's files."""
         copy, entries = self._copy, self._source.entries
         # The index alone is not trusted: a file that a cache cleaner had taken would count as removed by the command.
@@ -201,7 +201,7 @@ class Refresh:
         found = self._found
         self._intact = {path: held for path, held in copy.index.items() if held.signature == signature(found.get(path))}
         true = {path: held for path, held in self._intact.items() if held.version == self._version(entries.get(path))}
-        for path in self._stale_work(true, most):
+        for path in self._stale_work(true):
             del true[path]
         for path in entries.keys() - true.keys():  # An ignored folder that a command removed comes back for a new file.
             for folder in paths.ancestors(path):
@@ -231,12 +231,13 @@ class Refresh:
         is_in_memory = self._in_memory and not self._in_memory.isdisjoint(("", entry.path.partition("/")[0]))
         return f"{entry.version} {entry.mode} {THIS_PROCESS if is_in_memory else ''}"
 
-    def _stale_work(self, true: dict[str, Held], most: int) -> Iterable[str]:
+    def _stale_work(self, true: dict[str, Held]) -> Iterable[str]:
         """Commands' work stays while it is ignored, allowed, and fits. So do the folders that they made for it."""
         found, rules = self._found, self._fs.rules.without_secrets
         aside = {path: found.get(path) for path, held in true.items() if held.aside}
         files = {path: info for path, info in aside.items() if info and is_file(info)}
-        if self._source.size + size_of({path: files[path] for path in files.keys() - self._source.entries}) > most:
+        added = size_of({path: files[path] for path in files.keys() - self._source.entries})
+        if self._source.size + added > self._source.most:
             return aside
         ignored, kept = Ignored(self._source, self._copy.files, files), set[str]()
         for path, info in aside.items():

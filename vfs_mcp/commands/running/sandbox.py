@@ -41,7 +41,7 @@ _NO_NETWORK = re.compile(
 class Sandbox:
     def __init__(self, root: Root, settings: ServerSettings) -> None:
         """It raises unless a shell runs in it. There is no other way to run one."""
-        self._settings, self._folders = settings, root.fs.backend.host_folders()
+        self.settings, self._folders = settings, root.fs.backend.host_folders()
         own = (root.state_folder, root.cache_folder, user_state_folder(), user_cache_folder())
         self._private = {_real(folder) for folder in (*own, *self._folders.values()) if folder}
         # They are resolved now, so that nobody can redirect one by replacing a link on the way.
@@ -66,9 +66,9 @@ class Sandbox:
     def run(self, command: str, copy: Copy, watch: Watch, output: Sink) -> int:
         folders = (path if path.name == "bin" else path / "bin" for path in self._reads)
         programs = "".join(f"{folder}:" for folder in folders if folder.is_dir())
-        working_folder, size = self._folders.get("", WORK), self._settings.run_size
+        working_folder, size = self._folders.get("", WORK), self.settings.run_size
         binds = self._binds(copy, working_folder)
-        layout = Layout(copy.tmp.top, binds, working_folder, size, self._settings.run_network, limits.RUN_PROCESSES)
+        layout = Layout(copy.tmp.top, binds, working_folder, size, self.settings.run_network, limits.RUN_PROCESSES)
         ended = self._runner.launch(["/bin/sh", "-c", _FIRST, "sh", programs, command], layout, watch, output)
         if ended.status < 0 or (ended.status and re.search(r"^(bwrap|Error|docker)\b", ended.stderr, re.M)):
             why = layout.without_host_paths(ended.stderr).strip() or "it was killed"
@@ -81,14 +81,14 @@ class Sandbox:
                 "If a program is installed outside the sandbox, as a virtual environment's Python may be, ask the user "
                 "for --run-read DIR. `vfs-mcp check --run` names such folders."
             )
-        if _NO_NETWORK.search(output) and not self._settings.run_network:
+        if _NO_NETWORK.search(output) and not self.settings.run_network:
             yield "The sandbox has no network. If the command needs it, ask the user for --run-network."
         if "not a git repository" in output.lower():
             yield "The copy has no .git. If the command needs it, ask the user for --run-read ROOT/.git."
 
     def describe(self) -> dict[str, str]:
         """For `vfs-mcp check`. It names folders that files in the root point to, but only the owner can add them."""
-        settings = self._settings
+        settings = self.settings
         runner = f"the image {settings.run_image}" if settings.run_image else "bubblewrap"
         network = "the network" if settings.run_network else "no network (--run-network gives it)"
         facts = {"run": f"in {runner}, with {network}, on a copy of up to {limits.in_words(settings.run_size)}"}
@@ -116,7 +116,7 @@ class Sandbox:
 
     def _binds(self, copy: Copy, working_folder: Path) -> list[Bind]:
         (empty := copy.folder / "empty").mkdir(exist_ok=True)
-        binds = [] if self._settings.run_image else list(self._etc(copy))
+        binds = [] if self.settings.run_image else list(self._etc(copy))
         for given, real in self._reads.items():
             if _real(real) != real or not real.exists():
                 raise Unavailable(
@@ -145,7 +145,7 @@ class Sandbox:
         for name, text in own.items():
             (copy.folder / name).write_text(text)
             yield Bind(copy.folder / name, Path("/etc", name))
-        for pattern in (*_PUBLIC, *(_FOR_THE_NETWORK if self._settings.run_network else ())):
+        for pattern in (*_PUBLIC, *(_FOR_THE_NETWORK if self.settings.run_network else ())):
             yield from (Bind(path, path) for path in map(Path, glob(f"/etc/{pattern}")) if path.exists())
 
     def _check_image(self) -> None:

@@ -29,7 +29,7 @@ from ...tools.kit.notes import change_note, with_secrets
 from ...tools.kit.reply import Item, Reply, compact, failure, first_that_fit, shortened, with_hint
 from ...tools.kit.tool import Call, Tool, tool
 from ..files import Found, check_free_space, size_of
-from ..process import deadline
+from ..process import Output, deadline
 from .copies import THIS_PROCESS, Copies, Copy
 from .refresh import Refresh, Source
 from .sandbox import Sandbox
@@ -44,6 +44,13 @@ stay in the copy for your next run. If the reply says running, call again with o
 _ROOM_FOR_HINTS = 2_000  # In a shorter reply they would crowd out the output.
 
 
+class RunCommand(Arguments):
+    command: Annotated[str | None, Field(description="For sh -c")] = None
+    timeout: Annotated[int, Field(ge=1, le=int(limits.COMMAND_MAX_SECONDS), description="Seconds")] = limits.RUN_SECONDS
+    only: Annotated[list[str] | None, Field(description="Copy only these folders of a large store")] = None
+    job: str | None = None
+
+
 class Outcome(NamedTuple):
     """What a reply must say beside the rows of the change."""
 
@@ -51,48 +58,20 @@ class Outcome(NamedTuple):
     ignored: int
     refused: list[str]
     secrets: int
-    unreadable: list[str]
-    kept_folders: list[str]
-    merged: list[str]
+    noted: dict[str, list[str]]  # Other paths, by the note that lists them.
     had_spare_copy: bool
-
-
-class Output:
-    """The start and the end of what a command printed."""
-
-    def __init__(self) -> None:
-        self._start, self._end, self._size = bytearray(), bytearray(), 0
-        self._lock = threading.Lock()
-
-    def add(self, chunk: bytes) -> None:
-        with self._lock:
-            room = limits.RUN_OUTPUT_BYTES - len(self._start)
-            self._start += chunk[:room]
-            self._end += chunk[room:]
-            del self._end[: -limits.RUN_OUTPUT_BYTES]
-            self._size += len(chunk)
-
-    def text(self, most: int) -> str:
-        """From at most so many bytes. The end gets more of them, since that is where programs say how it went."""
-        with self._lock:
-            kept, size = self._start + self._end, self._size
-        if size == len(kept) <= most:
-            return kept.decode(errors="replace")
-        most = min(most, limits.RUN_OUTPUT_BYTES)
-        start, end = kept[: most // 3], kept[len(kept) - (most - most // 3) :]
-        return (start + f"\n[{size - most:,} bytes left out]\n".encode() + end).decode(errors="replace")
 
 
 class Job(threading.Thread):
     """One command from start to end, on a thread of its own, so that it can outlast the call that began it."""
 
     def __init__(
-        self, call: Call, sandbox: Sandbox, copies: Copies, size: int, command: str, timeout: int, only: list[str]
+        self, call: Call, sandbox: Sandbox, copies: Copies, command: str, timeout: int, only: list[str]
     ) -> None:
         super().__init__(name="vfs-mcp run", daemon=True)
         self.call = replace(call, progress=CallProgress(), recovered=[])
-        self.output, self.result = Output(), Future[Outcome]()
-        self._sandbox, self._copies, self._size, self._echo = sandbox, copies, size, call.progress.echo
+        self.output, self.result = Output(limits.RUN_OUTPUT_BYTES, limits.RUN_OUTPUT_BYTES), Future[Outcome]()
+        self._sandbox, self._copies, self._echo = sandbox, copies, call.progress.echo
         self.command, self._timeout, self._only = command, timeout, only
 
     def cancel(self) -> None:
@@ -114,12 +93,12 @@ class Job(threading.Thread):
             self.result.set_exception(error)
 
     def _run_in(self, copy: Copy) -> Outcome:
-        call, revision = self.call, self._revision()
-        source = Source(call.fs, self._only, self._sandbox.covered, self._size, call.progress, copy.entries)
+        call, most, revision = self.call, self._sandbox.settings.run_size, self._revision()
+        source = Source(call.fs, self._only, self._sandbox.covered, most, call.progress, copy.entries)
         copy.entries = source.entries
-        self._copies.clear_old(limits.RUN_OLD_COPIES * self._size)
-        size = Refresh(copy, source, call.progress).run(self._size)
-        meter = _Meter(copy, self._size, size, call.progress)
+        self._copies.clear_old(limits.RUN_OLD_COPIES * most)
+        size = Refresh(copy, source).run()
+        meter = _Meter(copy, most, size, call.progress)
         late = TooLarge(
             f"The command was stopped after {self._timeout} s, and changed nothing. Give it a longer 'timeout', "
             "or less to do."
@@ -146,8 +125,8 @@ class Job(threading.Thread):
             draft, after = call.root.draft.store, self._revision() if is_undisturbed else None
             with suppress(VfsError):
                 record_run(draft.history, self.command, exit_code, call.author.user, after)
-        left_out = work.ignored, sorted(work.refused), source.secrets, source.unreadable
-        return Outcome(exit_code, *left_out, work.kept_folders, work.merged, copy.is_spare)
+        noted = {"kept_folders": work.kept_folders, "merged": work.merged, "unreadable": source.unreadable}
+        return Outcome(exit_code, work.ignored, sorted(work.refused), source.secrets, noted, copy.is_spare)
 
     def _revision(self) -> str | None:
         if not self.call.root.settings.draft:
@@ -190,13 +169,6 @@ class _Meter:
         return found
 
 
-class RunCommand(Arguments):
-    command: Annotated[str | None, Field(description="For sh -c")] = None
-    timeout: Annotated[int, Field(ge=1, le=int(limits.COMMAND_MAX_SECONDS), description="Seconds")] = limits.RUN_SECONDS
-    only: Annotated[list[str] | None, Field(description="Copy only these folders of a large store")] = None
-    job: str | None = None
-
-
 def run_tool(root: Root, settings: ServerSettings) -> Tool:
     description = DESCRIPTION.format(network="" if settings.run_network else " with no network")
     behavior = Behavior(operations=("opaque",), destructive=True, open_world=settings.run_network)
@@ -205,7 +177,7 @@ def run_tool(root: Root, settings: ServerSettings) -> Tool:
 
 class _Jobs:
     def __init__(self, root: Root, settings: ServerSettings) -> None:
-        self._sandbox, self._copies, self._size = Sandbox(root, settings), Copies(root.cache_folder), settings.run_size
+        self._sandbox, self._copies = Sandbox(root, settings), Copies(root.cache_folder)
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
         if root.cache.file is None or root.fs.capabilities.ephemeral:
@@ -251,7 +223,7 @@ class _Jobs:
             raise TooLarge("The command is too long. Write it to a file, and run that.")
         places = map(call.fs.locate, arguments.only or ())  # A link comes in along with what it leads to.
         only = [path for place in places for path in (place.spelled, call.fs.info(place).entry.path)]
-        job = Job(call, self._sandbox, self._copies, self._size, command, arguments.timeout, only)
+        job = Job(call, self._sandbox, self._copies, command, arguments.timeout, only)
         with self._lock:
             ended = [name for name, one in self._jobs.items() if one.result.done()]
             users = [one.call.author.user for name, one in self._jobs.items() if name not in ended]
@@ -277,9 +249,9 @@ class _Jobs:
 
         notes = change_note(job.call, with_secrets({}, outcome.secrets))
         left_out = {"ignored": outcome.ignored, "refused": listed(outcome.refused)}
-        more: Item = {"left_out": {name: value for name, value in left_out.items() if value}}
-        more |= {name: listed(getattr(outcome, name)) for name in ("kept_folders", "merged", "unreadable")}
-        notes |= {name: value for name, value in more.items() if value}
+        if left_out := {name: value for name, value in left_out.items() if value}:
+            notes["left_out"] = left_out
+        notes |= {name: listed(paths) for name, paths in outcome.noted.items() if paths}
         for hint in self._sandbox.hints(job.output.text(limits.DEFAULT_OUTPUT)):
             notes = with_hint(notes, hint)
         if outcome.refused:

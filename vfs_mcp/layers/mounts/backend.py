@@ -1,7 +1,7 @@
 """The backend that hands each path to the mount that its first name picks, and its walk."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import wraps
 from itertools import groupby
@@ -9,7 +9,6 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ... import limits
 from ...errors import Denied, Unsupported
 from ...fs.backend import Access, Backend, Capabilities, Scan
 from ...fs.entry import Entry
@@ -21,8 +20,6 @@ from .mount import Mount, Unreachable, merged_metadata, refusal_to_change
 T = TypeVar("T")
 R = TypeVar("R")
 Method = TypeVar("Method", bound=Callable[..., Any])
-# Building an entry as a tuple takes a third of the time of `_replace`, which counts in a large walk.
-_make = tuple.__new__
 
 
 def _in_its_mount(method: Method, *, changes: bool) -> Method:
@@ -33,7 +30,7 @@ def _in_its_mount(method: Method, *, changes: bool) -> Method:
     def passed_on(self: "Mounts", *arguments: Any, **options: Any) -> Any:
         subject, *rest = arguments or [options.pop(first)]
         path = subject.path if isinstance(subject, Entry) else subject
-        mount = self._to_change(path) if changes else self._holder(path)
+        mount = self._to_change(path) if changes else self.holder(path)
         return mount.call(method.__name__, subject, *rest, **options)
 
     return cast(Method, passed_on)
@@ -49,10 +46,14 @@ class Mounts(Backend):
         self.capabilities = self._what_any_can_do()
         self.metadata = merged_metadata(mounts)
         self.title = "a tree in which each folder at the top is a mount, with a store of its own"
-        self._listings = {name: OuterListings(mount) for name, mount in self.by_name.items()}
 
     def mount_at(self, path: str) -> Mount | None:
         return self.by_name.get(path.partition("/")[0])
+
+    def holder(self, path: str) -> Mount:
+        if (mount := self.mount_at(path)) is None:
+            raise FileNotFoundError(path)
+        return mount
 
     # What is where.
 
@@ -96,18 +97,18 @@ class Mounts(Backend):
     def entries(self, path: str) -> list[Entry]:
         if not path:
             return [Entry(name, "directory") for name in self.by_name]
-        mount = self._holder(path)
+        mount = self.holder(path)
         return list(map(mount.outer_entry, mount.call("entries", path)))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> tuple[bytes, Entry]:
         if not path:
             raise IsADirectoryError(path)
-        mount = self._holder(path)
+        mount = self.holder(path)
         data, entry = mount.call("read", path, start, end)
         return data, mount.outer_entry(entry)
 
     def chunks(self, entry: Entry, end: int | None = None) -> Iterator[bytes]:
-        mount = self._holder(entry.path)
+        mount = self.holder(entry.path)
         with mount.naming(entry.path):
             yield from mount.store.chunks(mount.inner_entry(entry), end)
 
@@ -117,11 +118,11 @@ class Mounts(Backend):
         return mount.outer_path(mount.call("resolve", path, follow)) if mount else path
 
     def check_copy(self, entries: Sequence[Entry]) -> None:
-        mount = self._holder(entries[0].path)
+        mount = self.holder(entries[0].path)
         mount.store.check_copy([mount.inner_entry(entry) for entry in entries])
 
     def scan(self, deep: bool) -> Scan:
-        return MountsScan(self, self._listings, deep)
+        return MountsScan(self, deep)
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """The items may lie in any mount, so they run side by side if any store gains by that."""
@@ -156,7 +157,7 @@ class Mounts(Backend):
 
     def copy_file(self, source: Entry, path: str, *, replaces: Entry | None, tag: str) -> Any:
         mount = self._to_change(path)
-        if self._holder(source.path) is not mount:
+        if self.holder(source.path) is not mount:
             return stream_copy(self, source, path, replaces, tag)
         with mount.naming(path):
             return mount.call("copy_file", source, mount.inner_path(path), replaces=replaces, tag=tag)
@@ -206,11 +207,6 @@ class Mounts(Backend):
             ephemeral=bool(changeable) and all(one.ephemeral for one in changeable),
         )
 
-    def _holder(self, path: str) -> Mount:
-        if (mount := self.mount_at(path)) is None:
-            raise FileNotFoundError(path)
-        return mount
-
     def _to_change(self, path: str) -> Mount:
         """The path rules refuse these changes first. This stops what gets past them, such as a rollback."""
         mount = self.mount_at(path)
@@ -224,7 +220,7 @@ class Mounts(Backend):
     def _described(self, method: str, path: str) -> Entry:
         if not path:
             return Entry("", "directory")
-        mount = self._holder(path)
+        mount = self.holder(path)
         return mount.outer_entry(mount.call(method, path))
 
     def _remove_by_mount(self, method: str, entries: Sequence[Entry]) -> None:
@@ -234,40 +230,12 @@ class Mounts(Backend):
                 getattr(mount.store, method)(list(map(mount.inner_entry, group)))
 
 
-class OuterListings:
-    """A store that caches its listings gives the very same list again, and then it is not translated again."""
-
-    def __init__(self, mount: Mount) -> None:
-        self.mount = mount
-        self._listings: dict[str, tuple[list[Entry], list[Entry]]] = {}
-        self._listed = 0  # threads may miscount by a little, which only moves the bound
-
-    def of(self, folder: str, entries: list[Entry]) -> list[Entry]:
-        held = self._listings.get(folder)
-        if held and held[0] is entries:
-            return held[1]
-        prefix = self.mount.prefix
-        outer = []
-        for entry in entries:  # the inner loop of a large walk, so `outer_entry` is spelled out
-            path, kind, size, version, mtime, atime, ctime, born, mode, uid, gid, _ = entry
-            outer.append(
-                _make(Entry, (prefix + path, kind, size, version, mtime, atime, ctime, born, mode, uid, gid, entry))
-            )
-        if replaced := self._listings.pop(folder, None):
-            self._listed -= len(replaced[0]) + 1
-        if self._listed + len(entries) < limits.CACHED_ENTRIES:
-            self._listings[folder] = entries, outer
-            self._listed += len(entries) + 1
-        return outer
-
-
 class OneMountScan(Scan):
     """The store's own scan, with its fast paths, by outer paths."""
 
-    def __init__(self, listings: OuterListings, deep: bool, expected: int) -> None:
-        super().__init__(listings.mount.store)
-        self._mount, self._listings = listings.mount, listings
-        self._scan = self.backend.scan(deep)
+    def __init__(self, mount: Mount, deep: bool, expected: int) -> None:
+        super().__init__(mount.store)
+        self._mount, self._scan = mount, mount.store.scan(deep)
         self._scan.expected = expected
 
     def listing(self, folder: str) -> list[Entry]:
@@ -281,7 +249,7 @@ class OneMountScan(Scan):
             after = after[len(prefix) :] if after.startswith(prefix) else b""
         children = self._scan.children(self._mount.inner_path(folder), after)
         if isinstance(children, list) and not after:
-            return self._listings.of(folder, children)
+            return self._mount.outer_listing(folder, children)
         return map(self._mount.outer_entry, children)
 
     def find(self, folder: str, name: str) -> Entry | None:
@@ -306,10 +274,7 @@ class OneMountScan(Scan):
 
 
 class MountsScan(JoinedScan):
-    def __init__(self, backend: Backend, listings: Mapping[str, OuterListings], deep: bool) -> None:
-        super().__init__(backend, deep)
-        self._listings = listings
-        self.begun[""] = Scan(backend)  # The top holds only the mounts.
+    backend: Mounts
 
     def describe(self, entry: Entry) -> Entry:
         if "/" in entry.path:
@@ -321,9 +286,9 @@ class MountsScan(JoinedScan):
     def scan_at(self, path: str) -> Scan:
         name = path.partition("/")[0]
         if name not in self.begun:
-            if name not in self._listings:
-                raise FileNotFoundError(path)
-            self.begun[name] = OneMountScan(self._listings[name], self.deep, self.expected)
+            # The top holds only the mounts.
+            scan = OneMountScan(self.backend.holder(path), self.deep, self.expected) if name else Scan(self.backend)
+            self.begun[name] = scan
         return self.begun[name]
 
     def one_scan_for(self, entries: Sequence[Entry]) -> Scan | None:

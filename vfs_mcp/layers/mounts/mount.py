@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from ... import limits
 from ...errors import Denied, InvalidArgument, Unavailable, VfsError
 from ...fs.backend import Backend
 from ...fs.discovery import host_path, scheme_of
@@ -18,6 +19,9 @@ from ...globs import globs_within, may_match_within
 from ...history.mounted import IN_MEMORY
 from ...metadata import RATE_EXTRA, BackendMetadata
 from ...settings import MountSettings, RootSettings
+
+# Building an entry as a tuple takes a third of the time of `_replace`, which counts in a large walk.
+_make = tuple.__new__
 
 
 class Mount:
@@ -36,6 +40,8 @@ class Mount:
         # History tells by this whether the name still stands for the store that a change was made in.
         digest = hashlib.sha256(os.fsencode(store.identity)).hexdigest()[:16]
         self.store_id = digest if self.lasts else IN_MEMORY + os.urandom(8).hex()
+        self._listings: dict[str, tuple[list[Entry], list[Entry]]] = {}
+        self._listed = 0  # threads may miscount by a little, which only moves the bound
 
     def inner_path(self, path: str) -> str:
         return path[len(self.prefix) :]
@@ -49,6 +55,25 @@ class Mount:
 
     def outer_entry(self, entry: Entry) -> Entry:
         return entry._replace(path=self.outer_path(entry.path), native=entry)
+
+    def outer_listing(self, folder: str, entries: list[Entry]) -> list[Entry]:
+        """A store that caches its listings gives the very same list again, and then it is not translated again."""
+        held = self._listings.get(folder)
+        if held and held[0] is entries:
+            return held[1]
+        prefix = self.prefix
+        outer = []
+        for entry in entries:  # the inner loop of a large walk, so `outer_entry` is spelled out
+            path, kind, size, version, mtime, atime, ctime, born, mode, uid, gid, _ = entry
+            outer.append(
+                _make(Entry, (prefix + path, kind, size, version, mtime, atime, ctime, born, mode, uid, gid, entry))
+            )
+        if replaced := self._listings.pop(folder, None):
+            self._listed -= len(replaced[0]) + 1
+        if self._listed + len(entries) < limits.CACHED_ENTRIES:
+            self._listings[folder] = entries, outer
+            self._listed += len(entries) + 1
+        return outer
 
     @contextmanager
     def naming(self, *paths: str) -> Iterator[None]:

@@ -34,15 +34,14 @@ def mount_settings(table: Mapping[str, Any], whole: RootSettings) -> dict[str, M
         raise InvalidArgument("There are no mounts. Name at least one.")
     check_names(table)
     mounts = {}
+    is_demanded = whole.deny_secrets and "deny_secrets" in whole.model_fields_set
     for name, value in table.items():
         try:
             mounts[name] = validated(MountSettings, value if isinstance(value, Mapping) else {"root": value}, "option")
         except InvalidArgument as error:
             raise in_mount(name, error) from None
-    is_demanded = whole.deny_secrets and "deny_secrets" in whole.model_fields_set
-    for name, mount in mounts.items():
-        if is_demanded or "deny_secrets" not in mount.model_fields_set:
-            mounts[name] = mount.model_copy(update={"deny_secrets": whole.deny_secrets})
+        if is_demanded or "deny_secrets" not in mounts[name].model_fields_set:
+            mounts[name] = mounts[name].model_copy(update={"deny_secrets": whole.deny_secrets})
     if whole.storage_options:
         _share_storage_options(mounts, whole.storage_options)
     if whole.load:
