@@ -17,8 +17,7 @@ from ..tools.kit.reply import Item, Reply, fitted, longest_start, with_hint
 from ..tools.kit.tool import Call, Tool
 from .entries import CommandEntry, load_entries
 from .files import UNFIT_NAME, Files, Found, check_free_space, is_file, is_folder, size_of
-from .process import Watch, deadline
-from .sandboxes import BubblewrapSandbox, ContainerSandbox, Layout, hidden_folders, scratch_layout
+from .sandboxes import BubblewrapSandbox, ContainerSandbox, Layout, Watch, deadline, hidden_folders, scratch_layout
 
 _BEHAVIOR = Behavior(operations=("opaque",), destructive=True)
 _SKIPPED_NAMED = 5

@@ -12,8 +12,18 @@ from ...errors import InvalidArgument, Unavailable, Unsupported
 from ...host_files import user_cache_folder, user_state_folder
 from ...root import Root
 from ...settings import ServerSettings
-from ..process import Sink, Watch, deadline
-from ..sandboxes import SYSTEM, Bind, BubblewrapSandbox, ContainerSandbox, Layout, hidden_folders, scratch_layout
+from ..sandboxes import (
+    SYSTEM,
+    Bind,
+    BubblewrapSandbox,
+    ContainerSandbox,
+    Layout,
+    Sink,
+    Watch,
+    deadline,
+    hidden_folders,
+    scratch_layout,
+)
 from .copies import Copy
 
 WORK = Path("/work")  # The copy sits here, unless the root is a folder of this machine.

@@ -29,7 +29,7 @@ from ...tools.kit.notes import change_note, with_secrets
 from ...tools.kit.reply import Item, Reply, compact, failure, first_that_fit, shortened, with_hint
 from ...tools.kit.tool import Call, Tool, tool
 from ..files import Found, check_free_space, size_of
-from ..process import Output, deadline
+from ..sandboxes import Output, deadline
 from .copies import THIS_PROCESS, Copies, Copy
 from .refresh import Refresh, Source
 from .sandbox import Sandbox

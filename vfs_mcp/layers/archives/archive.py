@@ -19,8 +19,8 @@ from ...fs.backend import Backend, Capabilities, Scan, changed_meanwhile
 from ...fs.entry import Entry, order
 from ...fs.faults import unreadable_kind
 from ...fs.paths import ancestors, is_within, join, parent_of, rebase, show
-from .readers import TarReader, ZipReader
-from .source import ArchiveFile, BadMember, index_too_large, plain_name
+from .readers import BadMember, TarReader, ZipReader, index_too_large, plain_name
+from .source import ArchiveFile
 
 # What zipfile and tarfile raise on damage.
 _DAMAGE = (
