@@ -31,8 +31,9 @@ from .history.sqlite import SqliteDatabase, holds_changes
 from .history.store import History
 from .host_files import user_cache_folder, user_state_folder
 from .layers.archives.layer import Archives
-from .layers.mounts.mount import Mount, MountRules, add_presets, check_rules_can_match, merged_metadata
+from .layers.mounts.mount import Mount, merged_metadata
 from .layers.mounts.opening import IDENTITY_PREFIX, in_mount, mount_settings, open_mounts
+from .layers.mounts.rules import MountRules, add_presets, check_rules_can_match
 from .metadata import RATE_EXTRA, BackendMetadata
 from .search.cache import ContentCache
 from .search.cache_file import CacheFile

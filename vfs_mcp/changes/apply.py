@@ -11,8 +11,8 @@ from ..fs import paths
 from ..fs.backend import Access, changed_meanwhile
 from ..fs.entry import Entry
 from ..fs.faults import translate, translated
-from ..fs.placing import stream_copy
 from ..fs.rooted import RootedFileSystem
+from ..fs.streaming import stream_copy
 from ..history.journal import Journal
 from ..history.records import Damaged
 from ..history.rows import Row, State, folder_of, path_of, posix_attributes

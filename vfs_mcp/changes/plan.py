@@ -9,8 +9,8 @@ from ..errors import InvalidArgument, NotADirectory
 from ..fs import paths
 from ..fs.backend import changed_meanwhile
 from ..fs.entry import Entry
-from ..fs.placing import carried_mode
 from ..fs.rooted import RootedFileSystem
+from ..fs.streaming import carried_mode
 from ..history.records import Damaged
 from ..history.rows import SAME, Recipe, Row, State, key_of, path_of, posix_attributes
 from .tree import Stored, chunks_of, digest_of

@@ -8,7 +8,8 @@ from ..fs import paths
 from ..fs.confinement import ResolvedPath
 from ..fs.entry import Entry
 from ..fs.faults import not_a_file
-from ..fs.placing import carried_mode, check_links, check_secrets_stay_hidden
+from ..fs.placing import check_links, check_secrets_stay_hidden
+from ..fs.streaming import carried_mode
 from .plan import Plan
 
 

@@ -14,7 +14,8 @@ from ..history.records import Author, Damaged, Header
 from ..history.rows import OWNER_RWX, ChangeSet, Row, State, compose, folders_above, path_of
 from ..history.store import History
 from .commit import Proposal
-from .listing import Change, Listing, describe, of_session
+from .describing import describe
+from .listing import Change, Listing, of_session
 from .order import setting, shuts_out
 from .parts import Ties, keys_within, with_folders
 from .plan import Plan

@@ -10,7 +10,8 @@ from itertools import chain, islice
 from typing import Any
 
 from .. import limits
-from ..changes.listing import Change, Listing, describe, is_within_any, joined, net_effect, of_session, shown_rows
+from ..changes.describing import describe, joined, net_effect, shown_rows
+from ..changes.listing import Change, Listing, is_within_any, of_session
 from ..commands.running.copies import Copies
 from ..errors import InvalidArgument, NotFound, VfsError
 from ..fs.rooted import RootedFileSystem
@@ -20,7 +21,7 @@ from ..history.records import Damaged, Record
 from ..history.rows import shown_paths
 from ..history.sqlite import SqliteDatabase, copy_history
 from ..host_files import user_state_folder
-from ..layers.mounts.mount import MountRules
+from ..layers.mounts.rules import MountRules
 from ..root import Root
 from ..server.dispatch import Dispatcher
 from ..settings import DatabaseUrl

@@ -18,7 +18,8 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from .. import limits
-from ..changes.listing import Change, Listing, net_effect
+from ..changes.describing import net_effect
+from ..changes.listing import Change, Listing
 from ..changes.parts import worth_naming
 from ..changes.rebase import shown_row
 from ..changes.undo import Undo, UndoRequest

@@ -1,43 +1,34 @@
-"""Run one call: policy, tool, budget, hand-over of files, audit. It knows no transport and no SDK."""
+"""Run one call: policy, tool, budget, audit. It knows no transport and no SDK."""
 
 import copy
-import json
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import limits
-from ..content import media
 from ..content.encoding import displayed
 from ..errors import Cancelled, InvalidArgument, Unavailable, VfsError
-from ..fs import paths
-from ..fs.entry import Entry
-from ..fs.faults import reason, translate
+from ..fs.faults import translate
 from ..fs.paths import name_of, show
 from ..fs.rooted import RootedFileSystem
-from ..fs.types import type_by_name
 from ..history.records import Author, new_session_label
-from ..host_files import open_private
 from ..progress import CallProgress
 from ..root import Root
 from ..settings import ServerSettings
-from ..timestamps import timestamp
-from ..tools.kit.reply import Item, Reply, compact, failed_call, first_that_fit, media_block, no_room, with_hint
+from ..tools.kit.reply import Reply, compact, failed_call, first_that_fit, no_room, with_hint
 from ..tools.kit.seen import SeenFiles, new_memory
 from ..tools.kit.tool import Call
 from ..tools.request_review import with_owners_words
+from .audit import AuditLog, paths_in
 from .catalog import Offer, Rates, offers
+from .thread_folder import handover_blocks, thread_folder
 
-log = logging.getLogger(__name__)
-_ITEM_KEYS = ("items", "changes", "operations", "edits")
-_MOST_PATHS = 2_000
 if TYPE_CHECKING:
     from .users.directory import Grants
 
+log = logging.getLogger(__name__)
 
 _CLASH_NOTE_CHARS = 600
 _CLASH_HINT = (
@@ -46,58 +37,6 @@ _CLASH_HINT = (
 )
 # Revisions are dates, so they compare as text. An older client rejects a whole result that has a newer block.
 _AUDIO_SINCE, _LINKS_SINCE = "2025-03-26", "2025-06-18"
-
-
-class AuditLog:
-    """One JSON line for each call: who did what to which paths, and never any content. With no file there is none."""
-
-    def __init__(self, file: Path | None) -> None:
-        self.file = file
-        try:
-            if file:
-                open(file, "ab", opener=open_private).close()
-        except OSError as error:
-            raise InvalidArgument(f"The audit log '{file}' cannot be written: {reason(error)}. Fix the path.") from None
-
-    def record(self, tool: str, paths: list[str], outcome: str, began: float, **more: Any) -> None:
-        """`began` is on the monotonic clock."""
-        if self.file is None:
-            return
-        named = list(dict.fromkeys(path[: limits.PATH_BYTES] for path in paths))
-        more["omitted"] = len(named[_MOST_PATHS:])
-        entry = {
-            "time": timestamp(),
-            "tool": tool[:200],
-            "paths": named[:_MOST_PATHS],
-            "outcome": outcome,
-            "duration_ms": round((time.monotonic() - began) * 1000, 3),
-        } | {key: value for key, value in more.items() if value}
-        try:
-            # Opened each time, so that rotation works. One append is whole among others, and ASCII has no line breaks.
-            with open(self.file, "ab", buffering=0, opener=open_private) as file:
-                file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
-        except OSError as error:
-            log.error("A call to %s is missing from the audit log: %s.", entry["tool"], reason(error))
-
-
-def paths_in(arguments: dict[str, Any], nested: bool = False) -> Iterator[str]:
-    """The paths that a call names, whether or not its arguments are valid."""
-    keys = [key for key in ("path", "file_path", "paths", *(() if nested else _ITEM_KEYS)) if key in arguments]
-    # Beside a path, these are a model's guess at the arguments of an edit, and hold content.
-    for key in keys or ("source", "destination", *(() if nested else ("old", "new"))):
-        value = arguments.get(key)
-        for one in _listed(value) if key in ("paths", *_ITEM_KEYS) else [value]:
-            if key in _ITEM_KEYS:
-                yield from (path for item in _listed(one) if isinstance(item, dict) for path in paths_in(item, True))
-            elif isinstance(one, str):
-                yield one
-
-
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    return value if isinstance(value, list) else [value]
 
 
 class Dispatcher:
@@ -109,7 +48,7 @@ class Dispatcher:
 
     def __init__(self, root: Root, settings: ServerSettings) -> None:
         self.root, self.settings = root, settings
-        self.thread = _thread_folder(root, settings)
+        self.thread = thread_folder(root, settings)
         self.offers, self.rates = offers(root, settings), Rates()
         self.schema = cache(lambda name: self.offers[name].tool.schema())  # They are large, so all users share them.
         self.audit = AuditLog(settings.audit_log)
@@ -196,7 +135,7 @@ class Dispatcher:
             run = partial(self._run, offer, call, arguments)
             reply = with_owners_words(call, run) if in_draft else run()
             if call.rows:
-                reply.blocks += _handover_blocks(call, revision >= _LINKS_SINCE and not self.settings.no_links)
+                reply.blocks += handover_blocks(call, revision >= _LINKS_SINCE and not self.settings.no_links)
             return reply
         finally:
             call.audit(call, reply)
@@ -276,45 +215,3 @@ def wire_form(reply: Reply) -> dict[str, Any]:
     if reply.notes:
         content.append({"type": "text", "text": displayed(reply.notes_text)})
     return {"content": content, "isError": reply.is_error}
-
-
-def _thread_folder(root: Root, settings: ServerSettings) -> str:
-    """Among mounts it lies in the first writable one, unless the operator began it with a mount's name."""
-    try:
-        path = root.fs.parse(settings.thread_dir)
-    except VfsError as error:
-        raise InvalidArgument(f"--thread-dir must be a folder inside the root. {error}") from None
-    writable = [name for name, mount in root.mounts.items() if mount.writable and not mount.failure]
-    named = root.mounts.get(path.partition("/")[0]) if "thread_dir" in settings.model_fields_set else None
-    if named and not named.writable:
-        raise InvalidArgument(f"--thread-dir lies in the read-only mount '{named.name}'. Name a folder in another.")
-    if path and writable and not named:
-        path = paths.join(writable[0], path)
-    with suppress(OSError):  # changes are known by the paths that links lead to
-        path = root.fs.backend.resolve(path, True)
-    return path
-
-
-def _handover_blocks(call: Call, links: bool) -> list[Item]:
-    """They hand the user the new files of the thread folder."""
-    blocks, room = [], limits.MEDIA_BYTES
-    for row in call.handed_over(call.rows)[: limits.LINKS_PER_REPLY]:
-        size = (row.after and row.after.size) or 0
-        file, kind = Entry(row.path, "file"), None
-        with suppress(VfsError):  # the change stands, whatever becomes of its preview
-            head = call.fs.cat_file(file, 0, limits.SNIFF_BYTES)
-            kind = media.mime_type(head, type_by_name(row.path))
-            if size <= room and (media.sniff(head) or "").startswith("image/"):
-                from ..content import images  # Importing Pillow would slow every start.
-
-                data = head if len(head) >= size else call.fs.cat_file(file, 0, size)
-                if images.can_send_unchanged(data):  # A hand-over is the file's exact bytes, so it is never scaled.
-                    blocks.append(media_block(kind, data))
-                    room -= size
-        if links:
-            link = {"type": "resource_link", "uri": paths.to_uri(row.path), "name": show(name_of(row.path))}
-            # A folder's files, and a command's, have no item of their own in the JSON to carry this.
-            if note := call.download_note(row):
-                link["description"] = note.get("warning") or f"Download: {note['url']}"
-            blocks.append(link | {"size": size} | ({"mimeType": kind} if kind else {}))
-    return blocks

@@ -13,8 +13,9 @@ from .. import limits
 from ..content.encoding import Encoding
 from ..errors import InvalidArgument, OutsideRoot, TooLarge
 from . import LESS
+from .delimited import MISFIT, csv_sql, empty_lines_of_spaces, quoted
 from .files import Files
-from .readers import MISFIT, csv_sql, empty_lines_of_spaces, json_sql, quoted, retyped
+from .nested import json_sql, retyped
 
 _AT_START: dict[str, Any] = {
     "autoinstall_known_extensions": False,

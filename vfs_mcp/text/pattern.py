@@ -1,20 +1,16 @@
-"""The one matcher behind search, replace and regex edits: RE2 on UTF-8 bytes whose lines end in LF.
-
-A file's language has a say in which matches count: what is a whole word, and what is code.
-"""
+"""The one matcher behind search, replace and regex edits: RE2 on UTF-8 bytes whose lines end in LF."""
 
 import copy
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 import re2
 
 from .. import limits
 from ..errors import InvalidArgument, TooLarge
-from ..outline import NoOutline, Prose, is_code, language_of, prose_of
+from ..outline import language_of
 from . import regex_syntax
 from .prefilter import prefilter
 
@@ -199,30 +195,3 @@ def joins_at(data: bytes, at: int, joiner: str) -> bool:
         return False
     before, after = (part.decode("utf-8", "replace") for part in (data[max(at - 4, 0) : at], data[at + 1 : at + 5]))
     return joiner == "$" or (before[-1:].isalpha() and after[:1].isalpha())
-
-
-class CodeFilter:
-    """For `code_only`: which of one text's matches lie in code. The text is parsed at its first match."""
-
-    def __init__(self, path: str, text: bytes) -> None:
-        self.left_out: Counter[str] = Counter()
-        self.refusal: str | None = None  # why it could not be parsed, although it is code
-        self._path, self._text = path, text
-
-    def takes(self, start: int) -> bool:
-        """Whether the match that begins at this byte lies in code. One that does not is counted."""
-        if self._prose and not self._prose.holds(start):
-            return True
-        self.left_out["strings_and_comments" if self._prose else "other_files"] += 1
-        return False
-
-    @cached_property
-    def _prose(self) -> Prose | None:
-        try:
-            return prose_of(self._path, self._text)
-        except NoOutline as why:
-            if self._path.lower().endswith(".ipynb"):
-                self.refusal = "it is a notebook"
-            elif is_code(self._path, self._text):
-                self.refusal = str(why)
-            return None

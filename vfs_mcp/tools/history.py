@@ -7,7 +7,8 @@ from pydantic import Field
 
 from .. import limits
 from ..changes.commit import Proposal
-from ..changes.listing import Change, Listing, describe, joined, net_effect, of_session, shown_rows
+from ..changes.describing import describe, joined, net_effect, shown_rows
+from ..changes.listing import Change, Listing, of_session
 from ..changes.recovery import Recovered
 from ..changes.undo import Undo, UndoRequest
 from ..errors import InvalidArgument, NotFound, OutsideRoot, VfsError

@@ -17,8 +17,8 @@ from ..fs.paths import is_within, rebase
 from ..search.blocks import blocks_of
 from ..search.contents import NotText, texts
 from ..search.walk import Walk
+from ..text.code_only import CodeFilter
 from ..text.edits import Edited
-from ..text.pattern import CodeFilter
 from ..text.substitution import Substitution
 from .kit.arguments import Arguments, Batch, Line
 from .kit.editing import FileEdit, check_call_size, check_hash, edit_together, files_named

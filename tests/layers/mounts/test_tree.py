@@ -10,7 +10,7 @@ from vfs_mcp import Backend
 from vfs_mcp.fs.backend import Scan
 from vfs_mcp.layers.forwarding import JoinedScan
 from vfs_mcp.layers.mounts.backend import Mounts, MountsScan, OneMountScan
-from vfs_mcp.server.app import instructions
+from vfs_mcp.server.instructions import instructions
 from vfs_mcp_backends.local.scan import LocalScan
 
 # Locks are the stores' own, and `Archives` lies above.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.users import Team
 from vfs_mcp.fs import paths
-from vfs_mcp.server.app import instructions
+from vfs_mcp.server.instructions import instructions
 from vfs_mcp.server.resources import Resources
 from vfs_mcp.server.users.directory import folder_name
 

@@ -13,7 +13,7 @@ from support.escapes import CLIMBS, LAST_NAMES, LAYOUTS
 from support.slots import SLOTS, TEXT, variants
 from support.users import LocalUser, Team
 from vfs_mcp import VfsError
-from vfs_mcp.server.app import instructions
+from vfs_mcp.server.instructions import instructions
 from vfs_mcp.server.resources import Resources
 from vfs_mcp.tools import BUILT_IN
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.users import Team
 from vfs_mcp import VfsError, open_root
-from vfs_mcp.server.app import instructions
+from vfs_mcp.server.instructions import instructions
 
 SHARED = [{"users": ["*"], "write": ["shared", "home/{user}"]}, {"users": ["boss"], "write": ["."]}]
 MARK = "c4n4ry"

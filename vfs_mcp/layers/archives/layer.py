@@ -13,7 +13,7 @@ from ...errors import Unsupported
 from ...fs.backend import Backend, Capabilities, Scan
 from ...fs.entry import Entry
 from ...fs.paths import show
-from ...fs.placing import stream_copy
+from ...fs.streaming import stream_copy
 from ..forwarding import ForwardingBackend, JoinedScan
 from .source import LatestIndex
 

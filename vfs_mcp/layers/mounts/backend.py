@@ -13,9 +13,10 @@ from ...errors import Denied, Unsupported
 from ...fs.backend import Access, Backend, Capabilities, Scan
 from ...fs.entry import Entry
 from ...fs.paths import is_within, parent_of, show
-from ...fs.placing import stream_copy
+from ...fs.streaming import stream_copy
 from ..forwarding import JoinedScan
-from .mount import Mount, Unreachable, merged_metadata, refusal_to_change
+from .mount import Mount, Unreachable, merged_metadata
+from .rules import refusal_to_change
 
 T = TypeVar("T")
 R = TypeVar("R")

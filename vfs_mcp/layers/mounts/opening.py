@@ -18,7 +18,8 @@ from ...fs.paths import TEMP_SUFFIX, differ_only_in_spelling, is_within
 from ...host_files import make_private_folder
 from ...settings import MountSettings, RootSettings, validated
 from .backend import Mounts
-from .mount import Mount, Unreachable, check_rules_can_match
+from .mount import Mount, Unreachable
+from .rules import check_rules_can_match
 
 log = logging.getLogger(__name__)
 IDENTITY_PREFIX = "mounts under "

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ... import limits
 from ...outline import Definition, Outline, dotted, language_of, outline_of
 from ...search.hits import Hit
-from ...text.pattern import CodeFilter, Pattern
+from ...text.code_only import CodeFilter
+from ...text.pattern import Pattern
 
 TOP_LEVEL = "(top level)"
 _COMPRESSED_ENDING = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.IGNORECASE)
