@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import re2
@@ -112,6 +112,12 @@ class GlobSet:
             above = (path[:at] for at, char in enumerate(path) if char == "/")
             return any(self._exact.decide(one, True) for one in above) or self._exact.decide(path, folder)
         return not self._negated[max(found)] if found else None
+
+
+@lru_cache(32)
+def rule_globs(globs: tuple[str, ...]) -> GlobSet:
+    """Path rules are put together in steps, and for each mount, but each list is compiled once."""
+    return GlobSet.parse(globs, as_rules=True)
 
 
 def literal_glob(path: str) -> str:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from .. import limits
 from ..content.encoding import detect, displayed
 from ..errors import BadEncoding, Denied, TooLarge, Unavailable, Unsupported
-from ..globs import GlobSet, globs_of_ignore_file, literal_glob
+from ..globs import globs_of_ignore_file, literal_glob, rule_globs
 from .backend import Backend
 from .faults import reason, translate
 
@@ -42,7 +42,7 @@ def secrets_of(store: Backend) -> dict[str, list[str]]:
     """Lists of globs, by where each comes from. They stay apart, so that a `!` in one lifts nothing in another."""
     lists = {"preset": list(SECRETS)} | {name: _listed_in(store, name) for name in _ignore_files_in(store)}
     if store.host_folder:
-        preset = GlobSet.parse(SECRETS, as_rules=True)
+        preset = rule_globs(SECRETS)
         names = (name for name in os.listdir(store.host_folder) if preset.decide(name, True))
         lists["where links to secrets lead"] = list(_link_targets(store, names))
     return {source: globs for source, globs in lists.items() if globs}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from ..errors import Denied
-from ..globs import GlobSet, literal_glob
+from ..globs import literal_glob, rule_globs
 from ..settings import StoreSettings
 from .backend import Backend
 from .paths import folded, show
@@ -198,10 +198,10 @@ class _CaselessGlobs:
 
     def __init__(self, globs: Sequence[str]) -> None:
         self._is_ascii = all(map(str.isascii, globs))
-        self._as_written = GlobSet.parse(map(_normalised, globs), as_rules=True)
+        self._as_written = rule_globs(tuple(map(_normalised, globs)))
         self._folded = self._as_written
         if not self._is_ascii:
-            self._folded = GlobSet.parse((folded(_normalised(glob)) for glob in globs), as_rules=True)
+            self._folded = rule_globs(tuple(folded(_normalised(glob)) for glob in globs))
 
     def may_cover_any(self, listed: str) -> bool:
         return not (self._is_ascii and listed.isascii()) or self._as_written.may_match_any(listed)

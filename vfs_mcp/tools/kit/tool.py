@@ -70,10 +70,10 @@ class Call:
 
     def filter_for(self, top: ResolvedPath, pattern: str | None, exclude: list[str], include_ignored: bool) -> Filter:
         """Replies give paths from the root, so a glob may begin with the folder's own, unless that lies in it again."""
-        own = re.compile(rf"(!?)(?:\.?/)?{re.escape(paths.show(top.spelled))}(/.+)")
 
         def from_top(glob: str) -> str:
-            found = own.fullmatch(glob) if top.spelled else None
+            own = rf"(!?)(?:\.?/)?{re.escape(paths.show(top.spelled))}(/.+)"
+            found = re.fullmatch(own, glob) if top.spelled else None
             if not found or self.fs.isdir(paths.show(paths.join(top.spelled, top.spelled))):
                 return glob
             return found[1] + found[2]
