@@ -241,6 +241,52 @@ def test_a_header_below_empty_lines_is_no_row_when_options_are_given(memory, abo
     assert rows(memory, "SELECT k, v FROM read_csv('vfs:///a.csv', header=true)") == [["x", "y"]]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "dateformat='%d/%m/%Y'",
+        "header=true",
+        "all_varchar=true",
+        "encoding='utf-8'",
+        "compression='none'",
+        "quote='\"', escape='\"'",
+        "sep=','",
+        "types={'n': 'VARCHAR'}",
+    ],
+)
+def test_an_option_does_not_lose_the_files_layout(memory, options):
+    memory.fill({"a.csv": "Report\nk,n\nx,a\n  \ny,b\n"})
+    assert rows(memory, f"SELECT k, n FROM read_csv('vfs:///a.csv', {options})") == [["x", "a"], ["y", "b"]]
+
+
+def test_a_title_is_passed_over_in_a_file_that_duckdb_unpacks(memory):
+    memory.fill({"a.csv.gz": gzip.compress(b"Report\nk,n\nx,1\n")})
+    assert rows(memory, "SELECT k, n FROM read_csv('vfs:///a.csv.gz', compression='gzip')") == [["x", 1]]
+
+
+@pytest.mark.parametrize("options", ["delim=':'", "delim=':', all_varchar=true"])
+def test_spaces_stay_inside_quotes_after_any_delimiter(memory, options):
+    memory.fill({"a.csv": 'k:note\na:"x\n   \ny"\n  \nb:z\n'})
+    assert rows(memory, f"FROM read_csv('vfs:///a.csv', {options})") == [["a", "x\n   \ny"], ["b", "z"]]
+
+
+def test_to_settle_one_doubt_does_not_settle_another(memory):
+    memory.fill({"a.csv": "d;n\n01/02/2024;1.200\n"})
+    for options in ("dateformat='%d/%m/%Y'", "decimal_separator=','", "header=true"):
+        assert "can be read in two ways" in ask(memory, f"FROM read_csv('vfs:///a.csv', {options})").text
+    german = "dateformat='%d/%m/%Y', decimal_separator=',', thousands='.'"
+    assert rows(memory, f"FROM read_csv('vfs:///a.csv', {german})") == [["2024-02-01", 1200]]
+    american = "dateformat='%m/%d/%Y', decimal_separator='.'"
+    assert rows(memory, f"FROM read_csv('vfs:///a.csv', {american})") == [["2024-01-02", 1.2]]
+
+
+def test_no_option_makes_a_header_a_row_or_a_table_one_column(memory):
+    memory.fill({"1.csv": "a,b\n1,2\n", "2.csv": "\na,b\n3,4\n", "uneven": "a,b\n1,2\n3\n4,5,6\n7,8\n"})
+    assert rows(memory, "FROM read_csv('vfs:///?.csv', header=true)") == [[1, 2], [3, 4]]
+    assert ask(memory, "FROM read_csv('vfs:///?.csv', all_varchar=true)").codes == ["AMBIGUOUS"]
+    assert ask(memory, "FROM read_csv('vfs:///uneven', all_varchar=true)").codes == ["INVALID_ARGUMENT"]
+
+
 def test_a_date_in_json_with_two_readings_stays_text(memory):
     cells = ["01-02-2024", "01-02-2024 10:00:00", "10-11-12"]
     memory.fill({"a.json": json.dumps([dict(zip("abc", cells, strict=True))] * 30_000)})

@@ -29,17 +29,22 @@ _MINUS, _CENTS = "[-\u2212]", r"(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)\.\d\d"
 _MONEY = [rf"{_MINUS}?{sign}?{_CENTS}|{sign}-{_CENTS}|\({sign}?{_CENTS}\)|{_CENTS}-" for sign in (r"\$", "€", "£")]
 _SIGN = f"if(regexp_matches({{0}}, '{_MINUS}|[(]'), -1, 1)"
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_DECIMALS = {
+    r"-?((0|[1-9]\d{0,11})(\.\d{1,6})?|\.\d{1,6})": "{}::DECIMAL(18,6)::DECIMAL(38,6)",  # 18 digits parse faster.
+    r"-?(0|[1-9]\d{0,28})(\.\d{1,9})?": "{}::DECIMAL(38,9)",
+    r"-?(0|[1-9]\d{0,19})(\.\d{1,18})?": "{}::DECIMAL(38,18)",
+}
+_DOUBLE = r"-?((0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)|0|[1-9]\d{0,14}|\d*\.\d+|(?i:nan|inf|infinity))"
+_COMMA_DOUBLE = r"-?\d+(,\d+)?([eE][-+]?\d+)|-?\d+,\d+|0|-?[1-9]\d{0,14}"
 # Each form of a cell, with the SQL that converts it. The first that fits a whole column is taken.
 _FORMS = {
     r"-?(0|[1-9]\d{0,17})": "{}::BIGINT",
     r"-?(0|[1-9]\d{0,37})": "{}::HUGEINT",
-    r"-?((0|[1-9]\d{0,11})(\.\d{1,6})?|\.\d{1,6})": "{}::DECIMAL(18,6)::DECIMAL(38,6)",  # 18 digits parse faster.
-    r"-?(0|[1-9]\d{0,28})(\.\d{1,9})?": "{}::DECIMAL(38,9)",
-    r"-?(0|[1-9]\d{0,19})(\.\d{1,18})?": "{}::DECIMAL(38,18)",
-    r"-?((0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)|0|[1-9]\d{0,14}|\d*\.\d+|(?i:nan|inf|infinity))": "{}::DOUBLE",
+    **_DECIMALS,
+    _DOUBLE: "{}::DOUBLE",
     _GROUPED: r"regexp_replace({}, '[^-.\d]', '', 'g')::DECIMAL(38,9)",
     _COMMA: r"replace(regexp_replace({}, '[^-,\d]', '', 'g'), ',', '.')::DECIMAL(38,9)",
-    r"-?\d+(,\d+)?([eE][-+]?\d+)|-?\d+,\d+|0|-?[1-9]\d{0,14}": "replace({}, ',', '.')::DOUBLE",
+    _COMMA_DOUBLE: "replace({}, ',', '.')::DOUBLE",
     **dict.fromkeys(_MONEY, _SIGN + r" * regexp_replace({0}, '[^.\d]', '', 'g')::DECIMAL(38,6)"),
     r"(?i:true|false)": "trim({})::BOOLEAN",
     r"\d{4}[-/]" + f"{_MONTH}[-/]{_DAY}": "{}::DATE",
@@ -52,9 +57,18 @@ _FORMS = {
 }
 Forms = list[str]
 _LINE_OF_SPACES = re2.compile(rb"(?:^|[\r\n]) +(?:[\r\n]|$)")  # This is far quicker to look for.
-_QUOTED_CELL = rb'(?<![^\t;,|\r\n]) *"[^"]*(?:""[^"]*)*"'
-# One match takes in many cells, since each match costs memory.
-_CELLS_OR_SPACES = re.compile(rb'((?:%b[^" ]*){1,999})|(?<![^\r\n]) +(?![^\r\n])' % _QUOTED_CELL)
+DELIMITERS = "\t;,|"
+_COMMA_FORMS = [_COMMA, _COMMA_DOUBLE]
+_POINT_FORMS = [*_DECIMALS, _DOUBLE, _GROUPED, *_MONEY]
+# The options of `read_csv` that our own reader takes, each with the forms that it rules out.
+_OWN_OPTIONS: dict[str, Forms] = {
+    "dateformat=%d[-./]%m[-./]%Y": [_MONTH_FIRST],
+    "dateformat=%m[-/]%d[-/]%Y": [_DAY_FIRST],
+    r"decimal_separator=,|thousands=\.": _POINT_FORMS,
+    r"decimal_separator=\.|thousands=,": _COMMA_FORMS,
+    'delim=[^"\r\n]|(quote|escape)="|(?i:header=true|auto_detect=true|union_by_name=true)': [],
+}
+Options = dict[str, str]  # The value of one that is not a plain literal is empty.
 
 
 class Layout(NamedTuple):
@@ -69,19 +83,32 @@ def quoted(text: str, mark: str = "'") -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def csv_sql(connection: DuckDBPyConnection, files: Files, urls: list[str], sql: str) -> str:
+def forms_with(options: Options) -> Forms | None:
+    """The forms that these options leave to a cell. None if one of them is for DuckDB's reader alone."""
+    ruled_out = set()
+    for name, value in options.items():
+        matching = [forms for option, forms in _OWN_OPTIONS.items() if re.fullmatch(option, f"{name}={value}")]
+        if not matching:
+            return None
+        ruled_out.update(matching[0])
+    return [form for form in _FORMS if form not in ruled_out]
+
+
+def csv_sql(
+    connection: DuckDBPyConnection, files: Files, urls: list[str], sql: str, options: Options, allowed: Forms
+) -> str:
     """Files of different layouts are joined by the names of their columns."""
     groups: dict[Layout, list[str]] = {}
     sampled: dict[tuple[Layout, int], Forms] = {}
     oddities: dict[tuple[Layout, int], str] = {}
     for url in urls:
-        layout, rows = _layout(url, files)
+        layout, rows = _layout(url, files, options)
         groups.setdefault(layout, []).append(url)
         for at in range(len(layout.names)):
             cells = {row[at] for row in rows if at < len(row)}.difference(_MISSING.split("|"))
             if layout.names[at].lower() in sql.lower() and (odd := _odd_number(cells)):
                 oddities[layout, at] = odd
-            so_far = sampled.get((layout, at), _FORMS)
+            so_far = sampled.get((layout, at), allowed)
             sampled[layout, at] = [form for form in so_far if all(map(re.compile(form, re.ASCII).fullmatch, cells))]
     selects = []
     for layout, group in groups.items():
@@ -97,7 +124,7 @@ def csv_sql(connection: DuckDBPyConnection, files: Files, urls: list[str], sql: 
             source += f" WHERE trim(concat({', '.join(names)})) != ''"
         forms = {name: sampled[layout, at] for at, name in enumerate(names)}
         # A column with no value in the sample has every form, so the rest of the file must decide.
-        in_doubt = {name: forms[name] for name in names if files.thorough or len(forms[name]) == len(_FORMS)}
+        in_doubt = {name: forms[name] for name in names if files.thorough or len(forms[name]) == len(allowed)}
         forms |= _forms_in_files(connection, source, in_doubt)
         for at, name in enumerate(names):
             if not forms[name] and (layout, at) in oddities:
@@ -107,32 +134,70 @@ def csv_sql(connection: DuckDBPyConnection, files: Files, urls: list[str], sql: 
     return f"({' UNION ALL BY NAME '.join(selects)})"
 
 
-def empty_lines_of_spaces(files: Files, url: str) -> None:
+def layout_options(samples: dict[str, str], options: Options, notes: list[str]) -> Options:
+    """For DuckDB's reader, which would take a file with a title or an uneven line for a single column."""
+    delimiters, tops = set(), {}
+    for url, text in samples.items() if len(options.get("delim", ",")) == 1 else ():
+        delimiter, width, rows = _rows_of(text, options)
+        delimiters.add(delimiter if width > 1 else None)
+        rows = _stripped(rows)
+        top = _top_of_table(rows, width) or 0
+        if any(map(any, rows[:top])) and (any(rows[top - 1][1:]) or options.keys() & {"null_padding", "comment"}):
+            top = 0  # Those lines may be rows.
+        if any(map(any, rows[:top])) and "skip" not in options:
+            notes.append(_header_note(url, rows, top))
+        tops[top] = url
+    if len(tops) > 1 and "skip" not in options:
+        starts = " and ".join(f"line {top + 1} of '{url}'" for top, url in islice(tops.items(), 2))
+        raise Ambiguous(f"These tables begin on different lines: {starts}. With such options, read them apart.")
+    shared = delimiters.pop() if len(delimiters) == 1 else None
+    return {"skip": str(min(tops, default=0))} | ({"delim": quoted(shared)} if shared else {})
+
+
+def empty_lines_of_spaces(files: Files, url: str, delimiters: str) -> None:
     """DuckDB passes over an empty line, but takes one of spaces for a row. Inside quotes, such a line is a value's."""
+    quoted_cell = rb'(?<![^%b\r\n]) *"[^"]*(?:""[^"]*)*"' % re.escape(delimiters.encode())
+    # One match takes in many cells, since each match costs memory.
+    cells_or_spaces = re.compile(rb'((?:%b[^" ]*){1,999})|(?<![^\r\n]) +(?![^\r\n])' % quoted_cell)
     fits_in_memory = files.info(url)["size"] <= limits.TABLE_CONVERTED_BYTES
     if fits_in_memory and any(map(_LINE_OF_SPACES.search, files.pieces_of(url))):
-        files.rewrite(url, lambda data: _CELLS_OR_SPACES.sub(rb"\1", data))
+        files.rewrite(url, lambda data: cells_or_spaces.sub(rb"\1", data))
 
 
-def _layout(url: str, files: Files) -> tuple[Layout, list[list[str]]]:
-    """With the first rows of data."""
-    text = files.as_text(url)
-    readers = {mark: csv.reader(io.StringIO(text, newline=""), delimiter=mark) for mark in "\t;,|"}
+def _rows_of(text: str, options: Options) -> tuple[str, int, list[list[str]]]:
+    """A sample's delimiter, the usual number of cells in a row, and its rows."""
+    marks = options.get("delim", DELIMITERS)
+    readers = {mark: csv.reader(io.StringIO(text, newline=""), delimiter=mark) for mark in marks}
     readings = {mark: list(islice(reader, limits.TABLE_SAMPLE_ROWS)) for mark, reader in readers.items()}
     delimiter = max(readings, key=lambda mark: _usual_width(readings[mark]))
     width = _usual_width(readings[delimiter])[1]
-    rows = [[cell.strip(" ") for cell in row] for row in readings[delimiter if width > 1 else ","]]
-    top = _top_of_table(url, rows, width)
-    first, above = rows[top], [" ".join(row).strip() for row in rows[:top] if any(row)]
+    delimiter = delimiter if width > 1 else options.get("delim", ",")
+    return delimiter, width, readings[delimiter]
+
+
+def _header_note(url: str, rows: list[list[str]], top: int) -> str:
+    above = (" ".join(row).strip() for row in rows[:top] if any(row))
+    return f"The header of '{url}' is line {top + 1}." + "".join(f" Above it: {one}" for one in above)
+
+
+def _layout(url: str, files: Files, options: Options) -> tuple[Layout, list[list[str]]]:
+    """With the first rows of data."""
+    text = files.as_text(url)
+    delimiter, width, spaced_rows = _rows_of(text, options)
+    rows = _stripped(spaced_rows)
+    if (top := _top_of_table(rows, width)) is None:
+        raise Ambiguous(f"'{url}' has no header, or one too long to find. Leave it out, or give read_csv skip=0.")
+    first, above = rows[top], any(map(any, rows[:top]))
     numbers = [cell for cell in first if re.fullmatch(r"-?\d[-\d.,:/ ]*", cell)]
-    has_header = not numbers or (len(set(numbers)) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in numbers))
+    are_years = len(set(numbers)) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in numbers)
+    has_header = not numbers or are_years or "header" in options
     if above and (not has_header or any(rows[top - 1][1:])):
         raise Ambiguous(
             f"Line {top + 1} of '{url}' has more cells than the lines above it, so its header is unclear. "
-            "Read its first lines, then give read_csv the options delim, skip, header or null_padding."
+            "Read its first lines, then give read_csv skip, and perhaps delim, header or null_padding."
         )
     if above or (has_header and numbers):
-        files.notes.append(f"The header of '{url}' is line {top + 1}." + "".join(f" Above it: {one}" for one in above))
+        files.notes.append(_header_note(url, rows, top))
     if not has_header:
         files.notes.append(f"Line 1 of '{url}' holds numbers, so it is a row. If not, use read_csv with header=true.")
     names: dict[str, str] = {}
@@ -142,26 +207,31 @@ def _layout(url: str, files: Files) -> tuple[Layout, list[list[str]]]:
             name += "_1"
         names[name.lower()] = name
     end = files.end_of(url)
-    if width > 1 and re.search(r'(?i)\n"?(grand total|totals?|sum|summe|gesamt):?"?[\t;,|].*[\s;,|]*\Z', end):
+    mark = re.escape(delimiter)
+    if width > 1 and re.search(rf'(?i)\n"?(grand total|totals?|sum|summe|gesamt):?"?{mark}.*[\s{mark}]*\Z', end):
         raise Ambiguous(
             f"'{url}' seems to end with a row of totals, which a sum would count again. "
             f"Use read_csv('{url}', skip={top}), and leave that row out with WHERE."
         )
     if files.thorough or _LINE_OF_SPACES.search((text + end).encode()):
-        empty_lines_of_spaces(files, url)
+        empty_lines_of_spaces(files, url, delimiter)
     # Spreadsheets leave rows of bare delimiters, mostly at the end. A filter for them would slow down every file.
-    has_empty_rows = width == 1 or bool(re.search(r"\n[\t;,|][\t;,| ]*\r?$", text + end, re.MULTILINE))
-    is_spaced = width > 1 and all(cell.startswith(" ") for cell in readings[delimiter][top][1:])
+    has_empty_rows = width == 1 or bool(re.search(rf"\n{mark}[{mark} ]*\r?$", text + end, re.MULTILINE))
+    is_spaced = width > 1 and all(cell.startswith(" ") for cell in spaced_rows[top][1:])
     skip = top + has_header
-    return Layout(delimiter if width > 1 else ",", skip, tuple(names.values()), has_empty_rows, is_spaced), rows[skip:]
+    return Layout(delimiter, skip, tuple(names.values()), has_empty_rows, is_spaced), rows[skip:]
 
 
-def _top_of_table(url: str, rows: list[list[str]], width: int) -> int:
+def _stripped(rows: list[list[str]]) -> list[list[str]]:
+    return [[cell.strip(" ") for cell in row] for row in rows]
+
+
+def _top_of_table(rows: list[list[str]], width: int) -> int | None:
     """A title fills only its first cell, and other text above a table ends with an empty line."""
     full = (at for at, row in enumerate(rows) if len(row) >= width and any(row[width > 1 :]))
     top = next(full, None)
     if top is None:
-        raise Ambiguous(f"'{url}' has no header, or one too long to find. Leave it out, or give read_csv header=true.")
+        return None
     wide = next((at for at, row in enumerate(rows) if len(row) >= width and row[-1]), 0)
     top = wide if wide > top and not any(rows[wide - 1]) else top  # A spreadsheet pads the lines above the table.
     return top + 1 if len(rows) > top + 2 and _is_upper_header(*rows[top : top + 3]) else top

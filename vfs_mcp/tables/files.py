@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
@@ -65,6 +66,14 @@ class Files(AbstractFileSystem):
             self._converted.setdefault(url, bytes)
             head = self.as_utf8(url)[: limits.TABLE_SAMPLE_BYTES]
         return _whole_lines(head).decode()
+
+    def samples_of(self, urls: list[str]) -> dict[str, str]:
+        """The first lines of files that DuckDB is to decode by itself, as far as we can decode them too."""
+        apart, samples = Files(self._default, thorough=False), {}
+        for url in urls:
+            with suppress(TooLarge, Unsupported, BadEncoding):
+                samples[url] = apart.as_text(url)
+        return samples
 
     def rewrite(self, url: str, change: Callable[[bytes], bytes]) -> None:
         """From now on DuckDB sees this file's text with this change."""

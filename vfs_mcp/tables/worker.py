@@ -13,7 +13,7 @@ from .. import limits
 from ..content.encoding import Encoding
 from ..errors import InvalidArgument, OutsideRoot, TooLarge
 from . import LESS
-from .delimited import MISFIT, csv_sql, empty_lines_of_spaces, quoted
+from .delimited import DELIMITERS, MISFIT, Options, csv_sql, empty_lines_of_spaces, forms_with, layout_options, quoted
 from .files import Files
 from .nested import json_sql, retyped
 
@@ -30,12 +30,18 @@ SET lock_configuration=true
 """
 # Without these options, DuckDB fits all rows to the types of the first ones, and may drop lines of a CSV file.
 _OPTIONS = {
-    "csv": {"sample_size": "-1", "skip": "0", "comment": "''", "union_by_name": "true"},
+    "csv": {"sample_size": "-1", "comment": "''", "union_by_name": "true"},
     "json": {"sample_size": "-1", "union_by_name": "true"},
     "parquet": {"union_by_name": "true"},
 }
+_PLAIN_TEXT = {("encoding", "utf-8"), ("compression", "none"), ("compression", "uncompressed")}
 _LATE_SURPRISE = re.compile(f"{MISFIT}|Conversion Error|Number of Columns|state machine|(?i:invalid unicode|utf-?8)")
 _NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*\"""")
+# It passes over names and strings. A value counts only if nothing but the next option or the call's end follows it.
+_OPTION = re.compile(
+    _NAME.pattern.decode() + r"|(?P<name>\w+)\s*:?=(?:\s*(?:'(?P<text>(?:[^']|'')*)'|(?P<word>true\b))(?=\s*[,)]))?",
+    re.IGNORECASE,
+)
 _TOKEN = re.compile(_NAME.pattern + rb"|\$(\w*)\$(?s:.*?)\$\1\$|--.*|/\*(?s:.*?)\*/|[();]")
 
 
@@ -79,10 +85,9 @@ def _with_readers(connection: duckdb.DuckDBPyConnection, files: Files, sql: str)
             kind, start, arguments = read[1], node["query_location"], function["arguments"]
             end, alias = _end_of_call(text, start), ""
             names = [one["literal"]["text"] for one in _nodes(arguments[:1]) if "literal" in one]
-            given = {word.lower() for word in re.findall(r"(\w+)\s*:?=", _NAME.sub(b"", text[start:end]).decode())}
-            call = text[start : end - 1].decode()
+            call, given = text[start : end - 1].decode(), _options_in(text[start:end].decode())
         elif node.get("type") == "BASE_TABLE" and (found := _NAME.match(text, min(node["query_location"], len(text)))):
-            names, given, (start, end) = [node["table_name"]], set(), found.span()
+            names, given, (start, end) = [node["table_name"]], {}, found.span()
             ending = re.search(r"\.(?:nd|geo)?(json|parquet)l?(\.\w+)?$", names[0].lower())
             kind = ending[1] if ending else "csv"
             call = f"read_{kind}({quoted(names[0])}"
@@ -102,27 +107,36 @@ def _reader(
     files: Files,
     kind: str,
     call: str,
-    given: set[str],
+    given: Options,
     urls: list[str],
     sql: str,
 ) -> str:
-    """The SQL in place of one call, which lacks its last bracket. `given` names the options that it has."""
-    if kind == "csv" and not given:
-        return csv_sql(connection, files, urls, sql)
-    texts = [] if kind == "parquet" or given & {"compression", "encoding"} else urls
-    heads = [files.as_text(url) for url in texts]
-    options = {} if given & {"columns", "schema"} else _OPTIONS[kind]
-    if "skip" in options:  # DuckDB would skip an empty first line in place of the header.
-        options = options | {"skip": str(min(map(_empty_lines_above, heads), default=0))}
-    for url in texts if kind == "csv" and not given & {"quote", "escape"} else ():
-        empty_lines_of_spaces(files, url)
+    """The SQL in place of one call, which lacks its last bracket."""
+    asked = {name: value for name, value in given.items() if (name, value.lower()) not in _PLAIN_TEXT}
+    if asked != given and any(files.info(url)["size"] > limits.TABLE_CONVERTED_BYTES for url in urls):
+        asked = given  # These options are the way to read a file that is too large for us to decode.
+    if kind == "csv" and (forms := forms_with(asked)) is not None:
+        return csv_sql(connection, files, urls, sql, given, forms)
+    texts = [] if kind == "parquet" or given.keys() & {"compression", "encoding"} else urls
+    samples = {url: files.as_text(url) for url in texts}
+    options = {} if given.keys() & {"columns", "schema"} else _OPTIONS[kind]
+    if kind == "csv" and options:
+        options = options | layout_options(samples or files.samples_of(urls), given, files.notes)
+    if kind == "csv" and given.get("quote", '"') == given.get("escape", '"') == '"':
+        for url in texts:
+            empty_lines_of_spaces(files, url, given.get("delim") or DELIMITERS)
     call += "".join(f", {name}={value}" for name, value in options.items() if name not in given)
     call += ", compression='uncompressed'" if texts else ""
     return json_sql(connection, files, call, texts, sql) if kind == "json" and options else f"{call})"
 
 
-def _empty_lines_above(text: str) -> int:
-    return text.removesuffix(text.lstrip(" \r\n")).count("\n")
+def _options_in(call: str) -> Options:
+    options = {}
+    for found in filter(lambda found: found["name"], _OPTION.finditer(call)):
+        name = found["name"].lower()
+        value = found["word"] or (found["text"] or "").replace("''", "'").replace(r"\t", "\t")
+        options["delim" if name in ("sep", "delimiter", "separator") else name] = value
+    return options
 
 
 def _end_of_call(text: bytes, start: int) -> int:
