@@ -119,6 +119,7 @@ def test_a_file_as_people_save_it_gives_the_clean_answer(memory, form):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"SQLite format 3\0" + bytes(100), "not text"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "row of totals"),
+        ("a;b\nx;1\ny;2\nTotal, net;3\n", "row of totals"),
         ("Who,,What\nid,name,n\n1,x,2\n", "Line 2"),
         ("", "no header"),
     ],

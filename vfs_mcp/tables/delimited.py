@@ -207,8 +207,8 @@ def _layout(url: str, files: Files, options: Options) -> tuple[Layout, list[list
             name += "_1"
         names[name.lower()] = name
     end = files.end_of(url)
-    mark = re.escape(delimiter)
-    if width > 1 and re.search(rf'(?i)\n"?(grand total|totals?|sum|summe|gesamt):?"?{mark}.*[\s{mark}]*\Z', end):
+    marks = re.escape(DELIMITERS + delimiter)
+    if width > 1 and re.search(rf'(?i)\n"?(grand total|totals?|sum|summe|gesamt):?"?[{marks}].*[\s{marks}]*\Z', end):
         raise Ambiguous(
             f"'{url}' seems to end with a row of totals, which a sum would count again. "
             f"Use read_csv('{url}', skip={top}), and leave that row out with WHERE."
@@ -216,7 +216,7 @@ def _layout(url: str, files: Files, options: Options) -> tuple[Layout, list[list
     if files.thorough or _LINE_OF_SPACES.search((text + end).encode()):
         empty_lines_of_spaces(files, url, delimiter)
     # Spreadsheets leave rows of bare delimiters, mostly at the end. A filter for them would slow down every file.
-    has_empty_rows = width == 1 or bool(re.search(rf"\n{mark}[{mark} ]*\r?$", text + end, re.MULTILINE))
+    has_empty_rows = width == 1 or bool(re.search(rf"\n[{marks}][{marks} ]*\r?$", text + end, re.MULTILINE))
     is_spaced = width > 1 and all(cell.startswith(" ") for cell in spaced_rows[top][1:])
     skip = top + has_header
     return Layout(delimiter, skip, tuple(names.values()), has_empty_rows, is_spaced), rows[skip:]
