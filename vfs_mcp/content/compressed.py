@@ -19,6 +19,7 @@ ZIP_ENDINGS = (
 _TAR_ENDINGS = r"tar|tgz|tbz2?|txz|tzst|crate|gem|tar\.(?:gz|bz2|xz|zstd?)"
 ARCHIVE_NAME = re.compile(rf"\.(?:{ZIP_ENDINGS}|{_TAR_ENDINGS})(?=/)", re.IGNORECASE)
 ARCHIVE_HINT = "To list, read or search inside an archive, put a slash after its name."
+_COMPRESSED_ENDING = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.IGNORECASE)
 
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
@@ -34,6 +35,10 @@ _FEED = 64 * limits.KIB  # A decompressor copies the input that it has not used,
 def has_archive_name(path: str) -> bool:
     """Whether it opens as a folder when a slash follows its name."""
     return ARCHIVE_NAME.search(path.rpartition("/")[2] + "/") is not None
+
+
+def unpacked_name(path: str) -> str:
+    return _COMPRESSED_ENDING.sub("", path)
 
 
 def compression_of(head: bytes) -> str | None:

@@ -56,7 +56,7 @@ _FORMS = {
     _MONTH_FIRST: "strptime(translate({}, '-', '/'), '%m/%d/%Y')::DATE",
 }
 Forms = list[str]
-_LINE_OF_SPACES = re2.compile(rb"(?:^|[\r\n]) +(?:[\r\n]|$)")  # This is far quicker to look for.
+_LINE_OF_SPACES = re2.compile(rb"(?:^|[\r\n]) +(?:[\r\n]|$)")
 DELIMITERS = "\t;,|"
 _COMMA_FORMS = [_COMMA, _COMMA_DOUBLE]
 _POINT_FORMS = [*_DECIMALS, _DOUBLE, _GROUPED, *_MONEY]
@@ -77,6 +77,24 @@ class Layout(NamedTuple):
     names: tuple[str, ...]
     has_empty_rows: bool
     is_spaced: bool  # A space follows each delimiter.
+
+
+class _Sample(NamedTuple):
+    """What the start of a file shows."""
+
+    delimiter: str
+    width: int  # the usual number of cells in a row
+    rows: list[list[str]]  # without the spaces round their cells
+    top: int | None  # the row at which the table begins
+    is_spaced: bool
+
+    @property
+    def has_title(self) -> bool:
+        return any(map(any, self.rows[: self.top or 0]))
+
+    @property
+    def title_may_be_rows(self) -> bool:
+        return self.has_title and any(self.rows[(self.top or 0) - 1][1:])
 
 
 def quoted(text: str, mark: str = "'") -> str:
@@ -138,14 +156,13 @@ def layout_options(samples: dict[str, str], options: Options, notes: list[str]) 
     """For DuckDB's reader, which would take a file with a title or an uneven line for a single column."""
     delimiters, tops = set(), {}
     for url, text in samples.items() if len(options.get("delim", ",")) == 1 else ():
-        delimiter, width, rows = _rows_of(text, options)
-        delimiters.add(delimiter if width > 1 else None)
-        rows = _stripped(rows)
-        top = _top_of_table(rows, width) or 0
-        if any(map(any, rows[:top])) and (any(rows[top - 1][1:]) or options.keys() & {"null_padding", "comment"}):
-            top = 0  # Those lines may be rows.
-        if any(map(any, rows[:top])) and "skip" not in options:
-            notes.append(_header_note(url, rows, top))
+        sample = _sample_of(text, options)
+        delimiters.add(sample.delimiter if sample.width > 1 else None)
+        top = sample.top or 0
+        if sample.title_may_be_rows or (sample.has_title and options.keys() & {"null_padding", "comment"}):
+            top = 0
+        elif sample.has_title and "skip" not in options:
+            notes.append(_header_note(url, sample.rows, top))
         tops[top] = url
     if len(tops) > 1 and "skip" not in options:
         starts = " and ".join(f"line {top + 1} of '{url}'" for top, url in islice(tops.items(), 2))
@@ -164,15 +181,17 @@ def empty_lines_of_spaces(files: Files, url: str, delimiters: str) -> None:
         files.rewrite(url, lambda data: cells_or_spaces.sub(rb"\1", data))
 
 
-def _rows_of(text: str, options: Options) -> tuple[str, int, list[list[str]]]:
-    """A sample's delimiter, the usual number of cells in a row, and its rows."""
+def _sample_of(text: str, options: Options) -> _Sample:
     marks = options.get("delim", DELIMITERS)
     readers = {mark: csv.reader(io.StringIO(text, newline=""), delimiter=mark) for mark in marks}
     readings = {mark: list(islice(reader, limits.TABLE_SAMPLE_ROWS)) for mark, reader in readers.items()}
     delimiter = max(readings, key=lambda mark: _usual_width(readings[mark]))
     width = _usual_width(readings[delimiter])[1]
     delimiter = delimiter if width > 1 else options.get("delim", ",")
-    return delimiter, width, readings[delimiter]
+    rows = [[cell.strip(" ") for cell in row] for row in readings[delimiter]]
+    top = _top_of_table(rows, width)
+    is_spaced = width > 1 and top is not None and all(cell.startswith(" ") for cell in readings[delimiter][top][1:])
+    return _Sample(delimiter, width, rows, top, is_spaced)
 
 
 def _header_note(url: str, rows: list[list[str]], top: int) -> str:
@@ -183,20 +202,20 @@ def _header_note(url: str, rows: list[list[str]], top: int) -> str:
 def _layout(url: str, files: Files, options: Options) -> tuple[Layout, list[list[str]]]:
     """With the first rows of data."""
     text = files.as_text(url)
-    delimiter, width, spaced_rows = _rows_of(text, options)
-    rows = _stripped(spaced_rows)
-    if (top := _top_of_table(rows, width)) is None:
+    sample = _sample_of(text, options)
+    delimiter, width, rows, top, is_spaced = sample
+    if top is None:
         raise Ambiguous(f"'{url}' has no header, or one too long to find. Leave it out, or give read_csv skip=0.")
-    first, above = rows[top], any(map(any, rows[:top]))
+    first = rows[top]
     numbers = [cell for cell in first if re.fullmatch(r"-?\d[-\d.,:/ ]*", cell)]
     are_years = len(set(numbers)) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in numbers)
     has_header = not numbers or are_years or "header" in options
-    if above and (not has_header or any(rows[top - 1][1:])):
+    if sample.title_may_be_rows or (sample.has_title and not has_header):
         raise Ambiguous(
             f"Line {top + 1} of '{url}' has more cells than the lines above it, so its header is unclear. "
             "Read its first lines, then give read_csv skip, and perhaps delim, header or null_padding."
         )
-    if above or (has_header and numbers):
+    if sample.has_title or (has_header and numbers):
         files.notes.append(_header_note(url, rows, top))
     if not has_header:
         files.notes.append(f"Line 1 of '{url}' holds numbers, so it is a row. If not, use read_csv with header=true.")
@@ -217,13 +236,8 @@ def _layout(url: str, files: Files, options: Options) -> tuple[Layout, list[list
         empty_lines_of_spaces(files, url, delimiter)
     # Spreadsheets leave rows of bare delimiters, mostly at the end. A filter for them would slow down every file.
     has_empty_rows = width == 1 or bool(re.search(rf"\n[{marks}][{marks} ]*\r?$", text + end, re.MULTILINE))
-    is_spaced = width > 1 and all(cell.startswith(" ") for cell in spaced_rows[top][1:])
     skip = top + has_header
     return Layout(delimiter, skip, tuple(names.values()), has_empty_rows, is_spaced), rows[skip:]
-
-
-def _stripped(rows: list[list[str]]) -> list[list[str]]:
-    return [[cell.strip(" ") for cell in row] for row in rows]
 
 
 def _top_of_table(rows: list[list[str]], width: int) -> int | None:

@@ -94,13 +94,13 @@ class Files(AbstractFileSystem):
 
     def _convert(self, url: str) -> bytes:
         most, size = limits.TABLE_CONVERTED_BYTES, self._known("size", url)
-        data = self.cat_file(url, 0, min(size, most + 1))
-        if size <= most and (kind := compression_of(data)):
+        data = self.cat_file(url, 0, size) if size <= most else b""
+        if kind := compression_of(data):
             unpacked = Unpacked(kind, Source.of_bytes(data).fetch, lambda: None)
             data = unpacked.fetch(0, most + 1)
             if unpacked.fault:
                 raise Unsupported(f"'{url}': {unpacked.fault} Get a fresh copy.")
-        if len(data) > most:
+        if size > most or len(data) > most:
             raise TooLarge(
                 f"'{url}' must be unpacked or decoded, and is over {limits.in_words(most)}. "
                 "Read it with read_csv or read_json, and name its compression or encoding."

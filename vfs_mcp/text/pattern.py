@@ -9,6 +9,7 @@ from functools import cache
 import re2
 
 from .. import limits
+from ..content.compressed import unpacked_name
 from ..errors import InvalidArgument, TooLarge
 from ..outline import language_of
 from . import regex_syntax
@@ -19,7 +20,6 @@ _SLASHED = re.compile(r"/(.+)/([gimsu]+)", re.DOTALL)
 _WITH_DOLLAR = ("JavaScript", "TypeScript", "TSX", "Java")
 _WITH_HYPHEN = ("YAML", "JSON", "TOML")
 _OTHER_ENDINGS_WITH_HYPHEN = ("ini", "cfg", "css", "scss", "sass", "less", "html", "htm", "xhtml", "json5", "jsonl")
-_COMPRESSED_ENDING = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 
 
 def without_slashes(regex: str) -> tuple[str, bool]:
@@ -181,7 +181,7 @@ def _after_word(data: bytes, at: int) -> int:
 
 def joiner_of(path: str, start: bytes = b"") -> str:
     """`$`, `-` or nothing. `start` is the file's first bytes, which may name a script's interpreter."""
-    path = _COMPRESSED_ENDING.sub("", path.lower())
+    path = unpacked_name(path.lower())
     language = language_of(path, start)
     if language in _WITH_DOLLAR or path.endswith(".vue"):
         return "$"

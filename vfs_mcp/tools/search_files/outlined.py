@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ... import limits
+from ...content.compressed import unpacked_name
 from ...outline import Definition, Outline, dotted, language_of, outline_of
 from ...search.hits import Hit
 from ...text.code_only import CodeFilter
 from ...text.pattern import Pattern
 
 TOP_LEVEL = "(top level)"
-_COMPRESSED_ENDING = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.IGNORECASE)
 _DOTTED_NAME = re.compile(r"(?:\\b|\^)?((?:[\w$]+(?:\\?\.|::|#))+~?([\w$]+?))(?:\\b|\$)?")
 
 
@@ -37,7 +37,7 @@ class OutlinedFile:
     def __init__(self, name: str, text: bytes | None) -> None:
         """`text` is None for a file that is too large to hold."""
         self.name, self.text, self.is_held = name, text or b"", text is not None
-        self._unpacked_name = _COMPRESSED_ENDING.sub("", name)  # It tells the language.
+        self._unpacked_name = unpacked_name(name)  # It tells the language.
         self.code = CodeFilter(self._unpacked_name, self.text)
         self._has_header = False
         self._holder: Definition | None = None
